@@ -1,0 +1,157 @@
+"""A clip of skeletons as a PyG graph."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+from torch_geometric.data import Data
+
+from pyg_skeleton.layout import Layout
+
+
+@dataclass(frozen=True)
+class ClipShape:
+    """How a clip's flat nodes fold. Collation leaves these in a list on the host."""
+
+    layout: Layout
+    num_people: int
+    num_frames: int
+
+    def __repr__(self) -> str:
+        return f"{self.num_people}x{self.num_frames}x{self.layout.name}"
+
+
+class SkeletonData(Data):
+    """A clip, with one node for each person, frame and joint, in that order.
+
+    It batches in PyG's ``DataLoader``, and a batch has the same methods.
+
+    Attributes:
+        x: ``[nodes, C]`` coordinates, zero where a joint is missing.
+        confidence: ``[nodes]``, zero for a missing joint or an absent person.
+        y: ``[1]``, the class, if it is known.
+        name: The clip's id, if it has one.
+    """
+
+    @classmethod
+    def from_dense(
+        cls,
+        array: ArrayLike | Tensor,
+        layout: Layout,
+        y: int | Tensor | None = None,
+        confidence: ArrayLike | Tensor | None = None,
+        **kwargs: Any,
+    ) -> Self:
+        """Builds a clip from an array, leaving out people who never appear.
+
+        Args:
+            array: ``[M, T, V, C]``, or ``[T, V, C]`` for one person. It is
+                copied, in torch's default dtype. A joint with a NaN is missing.
+            layout: The layout of the V joints.
+            y: The class.
+            confidence: The shape of ``array`` without its last axis. Without it
+                all joints count as seen, except in a frame where all of a
+                person's values are zero, which is taken for padding.
+            **kwargs: Further attributes, such as ``name``.
+        """
+        x = _as_float(array)
+        if x.dim() not in (3, 4) or x.size(-3) == 0:
+            raise ValueError(
+                "Expected an array of [people, frames, joints, channels] or [frames, "
+                f"joints, channels], with at least one frame (got {list(x.shape)})"
+            )
+        if x.size(-2) != layout.num_joints:
+            raise ValueError(
+                f"The array {list(x.shape)} has {x.size(-2)} joints on its last axis "
+                f"but one, and layout {layout.name!r} has {layout.num_joints}"
+            )
+        finite = x.isfinite().all(-1)
+        if confidence is None:
+            present = ((x != 0).any(-1) & finite).any(-1, keepdim=True)
+            seen = (finite & present).to(x.dtype)
+        else:
+            seen = _as_float(confidence)
+            if seen.shape != finite.shape:
+                raise ValueError(
+                    f"'confidence' must have the shape {list(finite.shape)} "
+                    f"(got {list(seen.shape)})"
+                )
+            seen = seen.where(finite & (seen > 0), 0)
+        x = x.where(seen.unsqueeze(-1) > 0, 0)
+        if x.dim() == 3:
+            x, seen = x.unsqueeze(0), seen.unsqueeze(0)
+
+        label = None if y is None else torch.as_tensor(y).view(1)
+        people = seen.flatten(1).any(1)
+        return cls(y=label, **kwargs).set_dense(x[people], seen[people], layout)
+
+    def set_dense(self, x: Tensor, confidence: Tensor, layout: Layout) -> Self:
+        """Replaces the nodes by ``[M, T, V, C]`` and ``[M, T, V]`` tensors as given."""
+        self.x = x.flatten(0, 2)
+        self.confidence = confidence.flatten()
+        self.clip_shape = ClipShape(layout, x.size(0), x.size(1))
+        return self
+
+    def dense(self) -> Tensor:
+        """``x`` as a ``[P, T, V, C]`` view; P counts the people of all clips."""
+        return self.x.unflatten(0, self._dense_size())
+
+    def dense_confidence(self) -> Tensor:
+        """``confidence`` as a ``[P, T, V]`` view."""
+        return self.confidence.view(self._dense_size())
+
+    def person_batch(self) -> Tensor:
+        """``[P]``: the clip that each person belongs to, like PyG's ``batch``."""
+        people = [shape.num_people for shape in self._shapes()]
+        clips = torch.from_numpy(np.repeat(np.arange(len(people)), people))
+        return clips.to(self.x.device, non_blocking=True)
+
+    @property
+    def layout(self) -> Layout:
+        first, *others = (shape.layout for shape in self._shapes())
+        for other in others:
+            if other is not first and other != first:
+                raise ValueError(
+                    f"This batch mixes the layouts {first.name!r} and {other.name!r}. "
+                    "Convert them to one, or use flat nodes after 'T.SkeletonGraph()'"
+                )
+        return first
+
+    @property
+    def num_frames(self) -> int:
+        lengths = {shape.num_frames for shape in self._shapes()}
+        if len(lengths) > 1:
+            raise ValueError(
+                f"This batch mixes clips of {min(lengths)} to {max(lengths)} frames. "
+                "Give them one length with 'T.Resample', or use flat nodes after "
+                "'T.SkeletonGraph()'"
+            )
+        return lengths.pop()
+
+    @property
+    def num_people(self) -> int:
+        return sum(shape.num_people for shape in self._shapes())
+
+    def _shapes(self) -> list[ClipShape]:
+        shape = self.clip_shape
+        return shape if isinstance(shape, list) else [shape]
+
+    def _dense_size(self) -> tuple[int, int, int]:
+        return self.num_people, self.num_frames, self.layout.num_joints
+
+    def __inc__(self, key: str, value: Any, *args: Any, **kwargs: Any) -> Any:
+        if key == "person":
+            return self.num_people
+        if key == "frame":
+            return self.num_people * self.num_frames
+        return super().__inc__(key, value, *args, **kwargs)
+
+
+def _as_float(array: ArrayLike | Tensor) -> Tensor:
+    if not isinstance(array, Tensor):
+        # The copy admits reversed, read-only and big-endian arrays.
+        array = torch.from_numpy(np.array(array, dtype=float, order="C"))
+    return array.to(torch.get_default_dtype())

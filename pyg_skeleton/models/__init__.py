@@ -1,0 +1,8 @@
+"""Networks that classify clips."""
+
+from pyg_skeleton.models.gstn import GSTN
+from pyg_skeleton.models.nastgcn import NASTGCN
+from pyg_skeleton.models.network import SkeletonNetwork
+from pyg_skeleton.models.stgcn import STGCN
+
+__all__ = ["GSTN", "NASTGCN", "STGCN", "SkeletonNetwork"]

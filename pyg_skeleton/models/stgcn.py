@@ -1,0 +1,135 @@
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.nn import BatchNorm1d, Identity, Module, ModuleList, Parameter, init
+from torch_geometric.nn.inits import ones
+
+from pyg_skeleton.layout import Layout, Strategy, num_partitions
+from pyg_skeleton.models.network import SkeletonNetwork
+from pyg_skeleton.models.parts import ConvNorm, block_sizes, normalize, shortcut
+from pyg_skeleton.nn import PartitionConv, TemporalConv
+
+WIDTHS = (64, 64, 64, 64, 128, 128, 128, 256, 256, 256)
+
+
+class STGCN(SkeletonNetwork):
+    """The network from the `"Spatial Temporal Graph Convolutional Networks for
+    Skeleton-Based Action Recognition" <https://arxiv.org/abs/1801.07455>`_
+    paper, by default with the ten blocks of its official code.
+
+    Args:
+        layout: The layout of the input.
+        num_classes: The number of classes.
+        in_channels: The number of channels at each joint of the input.
+        widths: The output channels of each block.
+        strides: The temporal stride of each block. (default: 2 where the width
+            grows, otherwise 1)
+        kernel_size: The size of the temporal convolutions.
+        partition: The strategy of :meth:`Layout.partition`.
+        max_hop: The radius of a joint's neighbourhood.
+        edge_importance: Whether each block learns a factor for each edge.
+        dropout: The dropout probability in all blocks but the first.
+        first_residual: Whether the first block has a residual too.
+        **kwargs: Additional arguments of :class:`PartitionConv`.
+    """
+
+    edge_index: Tensor
+    edge_type: Tensor
+    edge_weight: Tensor
+
+    def __init__(
+        self,
+        layout: Layout,
+        num_classes: int,
+        in_channels: int = 3,
+        widths: Sequence[int] = WIDTHS,
+        strides: Sequence[int] | None = None,
+        kernel_size: int = 9,
+        partition: Strategy = "spatial",
+        max_hop: int = 1,
+        edge_importance: bool = True,
+        dropout: float = 0.0,
+        first_residual: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(layout, num_classes, in_channels, widths[-1], input_norm=True)
+        edge_index, edge_type, edge_weight = layout.partition(partition, max_hop)
+        self.register_buffer("edge_index", edge_index)
+        self.register_buffer("edge_type", edge_type)
+        self.register_buffer("edge_weight", edge_weight)
+
+        self.blocks = ModuleList()
+        kwargs["num_partitions"] = num_partitions(partition, max_hop)
+        sizes = block_sizes(in_channels, widths, strides)
+        for i, (c_in, c_out, stride) in enumerate(sizes):
+            block = STGCNBlock(
+                PartitionConv(c_in, c_out, **kwargs),
+                ConvNorm(c_out, c_out, kernel_size, stride),
+                skip=shortcut(c_in, c_out, stride) if i or first_residual else None,
+                num_edges=len(edge_type) if edge_importance else None,
+                dropout=dropout if i else 0.0,
+            )
+            self.blocks.append(block)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        for module in self.modules():
+            if module is self.head or isinstance(module, PartitionConv | TemporalConv):
+                init.normal_(module.weight, std=0.02)
+            elif isinstance(module, BatchNorm1d):
+                init.normal_(module.weight, mean=1, std=0.02)
+        init.zeros_(self.head.bias)
+
+    def run_blocks(self, x: Tensor) -> Tensor:
+        for block in self.blocks:
+            x = block(x, self.edge_index, self.edge_type, self.edge_weight)
+        return x
+
+
+class STGCNBlock(Module):
+    """A graph convolution, a temporal convolution and a residual.
+
+    Args:
+        graph_conv: The graph convolution.
+        temporal: The temporal convolution with its batch norm.
+        skip: The residual path, if there is one.
+        num_edges: The size of the learned edge importance, if there is one.
+        dropout: The dropout probability before the residual is added.
+    """
+
+    def __init__(
+        self,
+        graph_conv: PartitionConv,
+        temporal: Module,
+        skip: Module | None,
+        num_edges: int | None,
+        dropout: float,
+    ) -> None:
+        super().__init__()
+        self.graph_conv = graph_conv
+        self.graph_norm = BatchNorm1d(graph_conv.out_channels)
+        self.node_attention: Module = Identity()
+        self.temporal = temporal
+        self.skip = skip
+        self.dropout = dropout
+        self.edge_importance = Parameter(torch.ones(num_edges)) if num_edges else None
+
+    def reset_parameters(self) -> None:
+        ones(self.edge_importance)
+
+    def forward(
+        self, x: Tensor, edge_index: Tensor, edge_type: Tensor, edge_weight: Tensor
+    ) -> Tensor:
+        if self.edge_importance is not None:
+            edge_weight = edge_weight * self.edge_importance
+        h = self.graph_conv(x, edge_index, edge_type, edge_weight)
+        h = self.node_attention(normalize(self.graph_norm, h, slope=0))
+        residual = None if self.skip is None else self.skip(x)
+        if self.dropout and self.training:
+            h = F.dropout(self.temporal(h), self.dropout)
+            return (h if residual is None else h + residual).relu_()
+        return self.temporal(h, residual, slope=0)

@@ -1,0 +1,148 @@
+"""The two input forms of :class:`GSTConv`, both seen as a regular grid.
+
+The grid is ``[G, T, V, C]``: G groups, each of T frames that share one
+attention map. Matrices over joints are ``[G or 1, target, source]``.
+"""
+
+import torch
+from torch import Tensor
+from torch_geometric.utils import scatter
+
+from pyg_skeleton.nn.checks import require
+
+
+class JointGrid:
+    """Features of shape ``[..., V, C]`` with one skeleton's edges."""
+
+    def __init__(
+        self, x: Tensor, edge_index: Tensor, num_joints: int, per_clip: bool
+    ) -> None:
+        if x.size(-2) != num_joints:
+            raise ValueError(
+                f"Expected x as [..., {num_joints} joints, channels] (got "
+                f"{list(x.shape)}). For flat nodes, apply 'T.SkeletonGraph()' and "
+                "pass 'joint=batch.joint, frame=batch.frame'"
+            )
+        if per_clip and x.dim() < 3:
+            raise ValueError("One map a clip needs time on axis -3, or 'person='")
+        require(
+            (edge_index >= 0) & (edge_index < num_joints),
+            f"'edge_index' must join joints 0 to {num_joints - 1}. With "
+            "'batch.dense()', pass 'layout.edge_index'",
+        )
+        self.shape = x.shape[:-1]
+        self.num_joints = num_joints
+        self.num_graphs = 1
+        self.source, self.target = edge_index[0], edge_index[1]
+        self.x = x.reshape(-1, x.size(-3) if per_clip else 1, *x.shape[-2:])
+
+    def is_bone(self) -> Tensor:
+        """Which edges join two different joints of one frame."""
+        same_frame = self.source // self.num_joints == self.target // self.num_joints
+        return same_frame & (self.source != self.target)
+
+    def adjacency(self, bone_weight: Tensor) -> Tensor:
+        joints = self.num_joints
+        entry = self.target * joints + self.source % joints
+        matrix = scatter(bone_weight, entry, dim_size=self.num_graphs * joints**2)
+        return matrix.view(-1, joints, joints)
+
+    def reach(self, bone_weight: Tensor, hops: int) -> Tensor:
+        """One for joints at most ``hops`` bones apart, and otherwise zero."""
+        joints = self.num_joints
+        loops = torch.eye(joints, dtype=bone_weight.dtype, device=bone_weight.device)
+        rows = (loops + self.adjacency(bone_weight)).view(-1, joints).clamp(max=1)
+        for _ in range(hops - 1):
+            step = rows.index_select(0, self.source) * bone_weight.unsqueeze(1)
+            rows = rows.index_add(0, self.target, step).clamp(max=1)
+        return rows.view(-1, joints, joints)
+
+    def share(self, scores: Tensor) -> Tensor:
+        """Averages ``[G, ...]`` scores over the groups that share a map."""
+        return scores
+
+    def restore(self, out: Tensor) -> Tensor:
+        """``[G, T, V, C]`` in the form that the input had."""
+        return out.reshape(*self.shape, out.size(-1))
+
+    def restore_pairs(
+        self, pairs: Tensor, alpha: Tensor, reach: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        """Joint pairs and their ``[G, E, H]`` weights, as ``GATConv`` returns them."""
+        per_frame = alpha.unsqueeze(1).expand(-1, self.x.size(1), -1, -1)
+        return pairs, per_frame.reshape(*self.shape[:-1], *alpha.shape[1:])
+
+
+class FlatJointGrid(JointGrid):
+    """Flat nodes, a group for each frame. Smaller layouts are padded with zeros,
+    which add nothing to any sum over values."""
+
+    def __init__(
+        self,
+        x: Tensor,
+        edge_index: Tensor,
+        num_joints: int,
+        per_clip: bool,
+        joint: Tensor | None,
+        frame: Tensor | None,
+        person: Tensor | None,
+    ) -> None:
+        if joint is None or frame is None or x.dim() != 2:
+            raise ValueError(
+                "Flat nodes need x as [nodes, channels], with both "
+                "'joint=batch.joint' and 'frame=batch.frame'"
+            )
+        if per_clip and person is None:
+            raise ValueError("One map a clip needs 'person=batch.person'")
+        require(
+            (joint >= 0) & (joint < num_joints),
+            f"'joint' must be below num_joints={num_joints}, which has to cover the "
+            "largest layout in the batch",
+        )
+        self.num_joints = num_joints
+        self.num_graphs = int(frame.max()) + 1 if x.size(0) > 0 else 0
+        self.cell = frame * num_joints + joint
+        self.source, self.target = self.cell[edge_index[0]], self.cell[edge_index[1]]
+
+        size = self.num_graphs * num_joints
+        filled = scatter(torch.ones_like(self.cell), self.cell, dim_size=size)
+        require(
+            filled <= 1,
+            "Two nodes have the same 'frame' and 'joint'. 'frame' must number each "
+            "person's frames across the whole batch, as 'T.SkeletonGraph()' does",
+        )
+        if edge_index.size(1) > 0:
+            require(
+                frame[edge_index].any() | ~frame.any(),
+                "'edge_index' covers only the first frame. With flat nodes, pass "
+                "'batch.edge_index' in place of the layout's",
+            )
+        self.x = self._pad(x).view(-1, 1, num_joints, x.size(-1))
+        self.person = None
+        if per_clip and person is not None:
+            self.person = person.new_zeros(self.num_graphs).scatter(0, frame, person)
+            # Frame numbers that no node uses must not dilute a person's mean.
+            used = filled.view(-1, num_joints).any(1)
+            self.person = self.person.where(used, person.max() + 1)
+
+    def share(self, scores: Tensor) -> Tensor:
+        if self.person is None:
+            return scores
+        return scatter(scores, self.person, reduce="mean").index_select(0, self.person)
+
+    def restore(self, out: Tensor) -> Tensor:
+        return out.flatten(0, 2).index_select(0, self.cell)
+
+    def restore_pairs(
+        self, pairs: Tensor, alpha: Tensor, reach: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        numbers = torch.arange(1, self.cell.size(0) + 1, device=pairs.device)
+        nodes = self._pad(numbers).view(-1, self.num_joints)[:, pairs] - 1
+        keep = (nodes >= 0).all(1)
+        if reach is not None:
+            keep = keep & (reach[:, pairs[1], pairs[0]] > 0)
+        return nodes.transpose(0, 1)[:, keep], alpha[keep]
+
+    def _pad(self, nodes: Tensor) -> Tensor:
+        grid = nodes.new_zeros(self.num_graphs * self.num_joints, *nodes.shape[1:])
+        return grid.index_copy_(0, self.cell, nodes)

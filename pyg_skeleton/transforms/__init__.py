@@ -1,0 +1,44 @@
+"""Transforms of :class:`SkeletonData`, for a data set's ``transform``."""
+
+from torch_geometric.transforms import Compose
+
+from pyg_skeleton.transforms.augment import Flip, RandomFlip, RandomRotate, RandomScale
+from pyg_skeleton.transforms.base import SkeletonTransform
+from pyg_skeleton.transforms.graph import SkeletonGraph
+from pyg_skeleton.transforms.spatial import (
+    AlignAxes,
+    Center,
+    NormalizeRange,
+    NormalizeScale,
+)
+from pyg_skeleton.transforms.streams import STREAMS, Streams
+from pyg_skeleton.transforms.temporal import (
+    Crop,
+    DropEmptyFrames,
+    Loop,
+    RandomCrop,
+    RandomResample,
+    Resample,
+)
+
+__all__ = [
+    "STREAMS",
+    "AlignAxes",
+    "Center",
+    "Compose",
+    "Crop",
+    "DropEmptyFrames",
+    "Flip",
+    "Loop",
+    "NormalizeRange",
+    "NormalizeScale",
+    "RandomCrop",
+    "RandomFlip",
+    "RandomResample",
+    "RandomRotate",
+    "RandomScale",
+    "Resample",
+    "SkeletonGraph",
+    "SkeletonTransform",
+    "Streams",
+]

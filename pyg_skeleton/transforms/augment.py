@@ -1,0 +1,86 @@
+"""Rotation, scaling and mirroring about zero, so centre a clip first.
+
+Random transforms draw from torch's global generator, once for a call.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pyg_skeleton.layout import Layout
+from pyg_skeleton.transforms.base import Nodes, SkeletonTransform, require_coordinates
+
+
+def uniform(low: float, high: float) -> float:
+    return low + (high - low) * torch.rand(()).item()
+
+
+@dataclass
+class RandomRotate(SkeletonTransform):
+    """Rotates a 3D clip about x, then y, then z, or a 2D clip in its plane.
+
+    Args:
+        degrees: The largest angle either way; for 3D, optionally one for each
+            axis.
+    """
+
+    degrees: float | Sequence[float]
+
+    def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
+        require_coordinates(self, x, 2, 3)
+        planes = [(1, 2), (2, 0), (0, 1)] if x.size(-1) == 3 else [(0, 1)]
+        limits = self.degrees
+        if not isinstance(limits, Sequence):
+            limits = [limits] * len(planes)
+        if len(limits) != len(planes):
+            raise ValueError(f"{self} needs {len(planes)} angles in {x.size(-1)}D")
+
+        matrix = np.eye(x.size(-1))
+        for (i, j), limit in zip(planes, limits, strict=True):
+            angle = math.radians(uniform(-limit, limit))
+            turn = np.eye(x.size(-1))
+            turn[i, i] = turn[j, j] = math.cos(angle)
+            turn[i, j], turn[j, i] = math.sin(angle), -math.sin(angle)
+            matrix = matrix @ turn
+        return x @ torch.from_numpy(matrix).to(x), confidence
+
+
+@dataclass
+class RandomScale(SkeletonTransform):
+    """Multiplies a clip by one factor, uniform between the two ``scales``."""
+
+    scales: tuple[float, float]
+
+    def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
+        return x * uniform(*self.scales), confidence
+
+
+@dataclass
+class Flip(SkeletonTransform):
+    """Mirrors a clip: negates one ``axis``, and swaps left and right joints."""
+
+    axis: int = 0
+
+    def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
+        require_coordinates(self, x, 2, 3)
+        mirror = layout.mirror.to(x.device)
+        sign = x.new_ones(x.size(-1))
+        sign[self.axis] = -1
+        return x.index_select(-2, mirror) * sign, confidence.index_select(-1, mirror)
+
+
+@dataclass
+class RandomFlip(SkeletonTransform):
+    """:class:`Flip` with probability ``p``."""
+
+    p: float = 0.5
+    axis: int = 0
+
+    def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
+        if uniform(0, 1) < self.p:
+            return Flip(self.axis).apply(x, confidence, layout)
+        return x, confidence

@@ -1,0 +1,71 @@
+from abc import abstractmethod
+from typing import ClassVar
+
+from torch import Tensor
+from torch_geometric.data import Batch
+from torch_geometric.transforms import BaseTransform
+
+from pyg_skeleton.data import SkeletonData
+from pyg_skeleton.layout import Layout
+
+Nodes = tuple[Tensor, Tensor]
+
+
+class ClipTransform(BaseTransform):
+    """A transform of one clip. Given a batch, it transforms each clip apart."""
+
+    def forward(self, data: SkeletonData) -> SkeletonData:
+        if isinstance(data, Batch):
+            return Batch.from_data_list([self(clip) for clip in data.to_data_list()])
+        return self.forward_clip(data)
+
+    @abstractmethod
+    def forward_clip(self, clip: SkeletonData) -> SkeletonData: ...
+
+
+class SkeletonTransform(ClipTransform):
+    """A transform of a clip's coordinates and confidence.
+
+    A subclass implements :meth:`apply` on tensors, without branching on their
+    values, so that it also runs on stacked clips and on any device.
+    """
+
+    selects_nodes: ClassVar[bool] = False
+    """Whether it picks frames or joints, which can leave a person with none."""
+
+    @abstractmethod
+    def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
+        """Maps ``[..., M, T, V, C]`` and ``[..., M, T, V]`` to two such tensors.
+
+        A missing joint is zero in both, before and after. Person 0 is the main
+        one.
+        """
+
+    def output_layout(self, layout: Layout) -> Layout:
+        return layout
+
+    def forward_clip(self, clip: SkeletonData) -> SkeletonData:
+        if self.selects_nodes and "edge_index" in clip:
+            raise ValueError(f"{self} changes the nodes: put it before 'SkeletonGraph'")
+        x, confidence, layout = clip.dense(), clip.dense_confidence(), clip.layout
+        if nobody := len(x) == 0:
+            # An absent stand-in spares every transform the case of no people.
+            x, confidence = x.sum(0, keepdim=True), confidence.sum(0, keepdim=True)
+        x, confidence = self.apply(x, confidence, layout)
+        if self.selects_nodes or nobody:
+            present = confidence.flatten(1).amax(1) > 0
+            if not present.all():
+                x, confidence = x[present], confidence[present]
+        return clip.set_dense(x, confidence, self.output_layout(layout))
+
+
+def zero_missing(x: Tensor, confidence: Tensor) -> Nodes:
+    return x * confidence.sign().unsqueeze(-1), confidence
+
+
+def require_coordinates(transform: object, x: Tensor, *counts: int) -> None:
+    if x.size(-1) not in counts:
+        raise ValueError(
+            f"{transform} needs {' or '.join(map(str, counts))} coordinates (got "
+            f"{x.size(-1)} channels). If streams are stacked, put 'Streams' after it"
+        )

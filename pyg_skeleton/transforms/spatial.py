@@ -1,0 +1,120 @@
+"""Transforms that remove where a person stands, how they face, and their size."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from pyg_skeleton.layout import Layout
+from pyg_skeleton.transforms.base import (
+    Nodes,
+    SkeletonTransform,
+    require_coordinates,
+    zero_missing,
+)
+
+_CLIP = (-4, -3, -2)
+_TINY = 1e-12
+
+
+@dataclass
+class Center(SkeletonTransform):
+    """Moves the main person's origin joint to zero, and other people with it.
+
+    If that joint is never seen, the mean of the seen ones takes its place.
+
+    Args:
+        frame: ``"first"`` uses the first frame in which it is seen, and keeps
+            the trajectory. ``"each"`` centres every frame, on the position last
+            seen.
+    """
+
+    frame: Literal["first", "each"] = "first"
+
+    def __post_init__(self) -> None:
+        if self.frame not in ("first", "each"):
+            raise ValueError(f"'frame' must be 'first' or 'each' (got {self.frame!r})")
+
+    def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
+        joint = layout.center if layout.origin is None else layout.origin
+        main, seen = x[..., :1, :, :, :], confidence[..., :1, :, :, None].sign()
+        origin, origin_seen = main.narrow(-2, joint, 1), seen.narrow(-2, joint, 1)
+        count = seen.sum(-2, keepdim=True)
+        usable = origin_seen.amax(-3, keepdim=True) > 0
+        origin = origin.where(usable, main.sum(-2, keepdim=True) / count.clamp(min=1))
+        origin_seen = origin_seen.where(usable, count.sign())
+        pick = _first_seen if self.frame == "first" else _last_seen
+        return zero_missing(x - pick(origin, origin_seen), confidence)
+
+
+@dataclass
+class AlignAxes(SkeletonTransform):
+    """Rotates a 3D clip about zero so that the main person stands along +z, with
+    the right shoulder towards +x, in the first frame that shows those joints.
+
+    A clip in which they give no direction is left as it is.
+    """
+
+    def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
+        require_coordinates(self, x, 3)
+        if layout.spine is None or layout.shoulders is None:
+            raise ValueError(f"{self} needs 'spine' and 'shoulders' in {layout}")
+        joints = torch.tensor([*layout.spine, *layout.shoulders], device=x.device)
+        seen = confidence[..., :1, :, :].index_select(-1, joints).amin(-1).sign()
+        pose = x[..., :1, :, :, :].index_select(-2, joints)
+        lower, upper, left, right = _first_seen(pose, seen[..., None, None]).unbind(-2)
+
+        up, across = _unit(upper - lower), _unit(right - left)
+        forward = torch.linalg.cross(up, across)
+        defined = forward.norm(dim=-1, keepdim=True).unsqueeze(-1) > 1e-4
+        forward = _unit(forward)
+        axes = torch.stack([torch.linalg.cross(forward, up), forward, up], dim=-1)
+        axes = axes.where(defined, torch.eye(3, dtype=x.dtype, device=x.device))
+        return (x.flatten(-4, -2) @ axes.flatten(-4, -2)).view(x.shape), confidence
+
+
+@dataclass
+class NormalizeScale(SkeletonTransform):
+    """Divides by the people's size, so that pixels, metres and millimetres agree.
+
+    The size is the root-mean-square distance of a joint from the mean of its
+    person's joints in that frame.
+    """
+
+    def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
+        seen = confidence.sign().unsqueeze(-1)
+        count = seen.sum(-2, keepdim=True)
+        offset = (x - x.sum(-2, keepdim=True) / count.clamp(min=1)) * seen
+        total = offset.square().sum((*_CLIP, -1), keepdim=True)
+        size = (total / count.sum(_CLIP, keepdim=True).clamp(min=1)).sqrt()
+        return x / size.where(size > _TINY, 1), confidence
+
+
+@dataclass
+class NormalizeRange(SkeletonTransform):
+    """Maps each axis to [-1, 1] by its range over the clip; a constant one to 0."""
+
+    def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
+        seen, far = confidence.unsqueeze(-1) > 0, torch.finfo(x.dtype).max / 4
+        low = x.where(seen, far).amin(_CLIP, keepdim=True)
+        high = x.where(seen, -far).amax(_CLIP, keepdim=True)
+        radius = (high - low) / 2
+        scaled = (x - (high + low) / 2) / radius.where(radius > _TINY, 1)
+        return zero_missing(scaled, confidence)
+
+
+def _unit(vector: Tensor) -> Tensor:
+    return torch.nn.functional.normalize(vector, dim=-1, eps=_TINY)
+
+
+def _first_seen(values: Tensor, seen: Tensor) -> Tensor:
+    """The first frame (axis -3) of ``values`` in which ``seen`` is one."""
+    return values.take_along_dim(seen.argmax(-3, keepdim=True), -3)
+
+
+def _last_seen(values: Tensor, seen: Tensor) -> Tensor:
+    """For each frame, the latest one seen; or before any is, the first."""
+    rank = (seen.long().cumsum(-3) - 1).clamp(min=0).expand_as(values)
+    in_order = torch.zeros_like(values).scatter_add(-3, rank, values * seen)
+    return in_order.gather(-3, rank)

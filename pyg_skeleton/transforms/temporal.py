@@ -1,0 +1,147 @@
+"""Transforms that change a clip's frames, the same way for all its people."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from pyg_skeleton.layout import Layout
+from pyg_skeleton.transforms.augment import uniform
+from pyg_skeleton.transforms.base import Nodes, SkeletonTransform, zero_missing
+
+
+def take_frames(x: Tensor, confidence: Tensor, frames: Tensor) -> Nodes:
+    frames = frames.to(x.device)
+    return x.index_select(-3, frames), confidence.index_select(-2, frames)
+
+
+@dataclass
+class _ToLength(SkeletonTransform):
+    """Picks frames by their position alone."""
+
+    num_frames: int
+    selects_nodes = True
+
+    def __post_init__(self) -> None:
+        if self.num_frames < 1:
+            raise ValueError(f"{self} needs at least one frame")
+
+    def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
+        return take_frames(x, confidence, self.frames(x.size(-3)))
+
+    @abstractmethod
+    def frames(self, length: int) -> Tensor: ...
+
+
+@dataclass
+class Resample(_ToLength):
+    """Stretches or squeezes a clip to ``num_frames``.
+
+    Args:
+        num_frames: The new length. The clip is cut into this many equal parts,
+            and the middle of each is taken.
+        mode: ``"linear"`` interpolates between two frames, and a joint that is
+            missing in either is missing. ``"nearest"`` takes whole frames.
+    """
+
+    mode: Literal["linear", "nearest"] = "linear"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.mode not in ("linear", "nearest"):
+            raise ValueError(f"{self} needs the mode 'linear' or 'nearest'")
+
+    def frames(self, length: int) -> Tensor:
+        return self._middles(length) // (2 * self.num_frames)
+
+    def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
+        if self.mode == "nearest":
+            return super().apply(x, confidence, layout)
+        length, unit = x.size(-3), 2 * self.num_frames
+        position = (self._middles(length) - unit // 2).clamp(0, (length - 1) * unit)
+        before, seen_before = take_frames(x, confidence, position // unit)
+        after, seen_after = take_frames(x, confidence, (position + unit - 1) // unit)
+        blend = before.lerp(after, (position % unit).to(x).view(-1, 1, 1) / unit)
+        return zero_missing(blend, seen_before.minimum(seen_after))
+
+    def _middles(self, length: int) -> Tensor:
+        """In whole units of 1 / (2 * num_frames), so that exact hits are exact."""
+        return torch.arange(1, 2 * self.num_frames, 2) * length
+
+
+@dataclass
+class RandomResample(_ToLength):
+    """Cuts a clip into ``num_frames`` equal parts and takes a random frame of each."""
+
+    def frames(self, length: int) -> Tensor:
+        starts = torch.arange(self.num_frames) * length
+        return (starts + torch.randint(length, starts.shape)) // self.num_frames
+
+
+@dataclass
+class Loop(_ToLength):
+    """Repeats a shorter clip until it has ``num_frames``; a longer one stays whole.
+
+    Take motion streams first, or they jump where the clip starts again.
+    """
+
+    def frames(self, length: int) -> Tensor:
+        return torch.arange(max(length, self.num_frames)) % length
+
+
+@dataclass
+class Crop(SkeletonTransform):
+    """Keeps the middle of a clip.
+
+    Args:
+        length: A number of frames, or as a float, a fraction of the clip. A
+            shorter clip stays whole.
+    """
+
+    length: int | float
+    selects_nodes = True
+
+    def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
+        return _crop(x, confidence, self.length, place=0.5)
+
+
+@dataclass
+class RandomCrop(SkeletonTransform):
+    """Keeps a part of a clip, from a random start.
+
+    Args:
+        length: As for :class:`Crop`, or two fractions to draw one between.
+    """
+
+    length: int | float | tuple[float, float]
+    selects_nodes = True
+
+    def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
+        length = self.length
+        if not isinstance(length, int | float):
+            length = uniform(*length)
+        return _crop(x, confidence, length, place=uniform(0, 1))
+
+
+@dataclass
+class DropEmptyFrames(SkeletonTransform):
+    """Removes the frames in which nobody is seen, unless that is all of them."""
+
+    selects_nodes = True
+
+    def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
+        occupied = confidence.amax(-1).flatten(0, -2).amax(0) > 0
+        keep = occupied | ~occupied.any()
+        return take_frames(x, confidence, keep.nonzero().flatten())
+
+
+def _crop(x: Tensor, confidence: Tensor, length: int | float, place: float) -> Nodes:
+    total = x.size(-3)
+    if length <= 0 or (isinstance(length, float) and length > 1):
+        raise ValueError(f"Crop to a number of frames or a fraction (got {length})")
+    size = max(1, round(length * total)) if isinstance(length, float) else length
+    size = min(size, total)
+    start = int(place * (total - size + 1))
+    return x.narrow(-3, start, size), confidence.narrow(-2, start, size)

@@ -1,0 +1,85 @@
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch_geometric.data import Dataset
+
+from pyg_skeleton.data import SkeletonData
+from pyg_skeleton.datasets.store import ClipStore
+from pyg_skeleton.layout import Layout
+
+Transform = Callable[[SkeletonData], SkeletonData]
+
+
+class SkeletonDataset(Dataset):
+    """Base of the data sets: a selection of the clips in a store.
+
+    Attributes:
+        layout: The layout of the clips, before any transform.
+        classes: The name of each class.
+    """
+
+    def __init__(
+        self,
+        store: ClipStore,
+        layout: Layout,
+        classes: Sequence[str],
+        transform: Transform | None,
+    ) -> None:
+        super().__init__(transform=transform)
+        self.store = store
+        self.layout = layout
+        self.classes = list(classes)
+
+    @abstractmethod
+    def includes(self, name: str) -> bool:
+        """Whether the stored clip of this name belongs to this split."""
+
+    @abstractmethod
+    def label(self, name: str) -> int:
+        """The class of the clip of this name."""
+
+    @property
+    def num_classes(self) -> int:
+        return len(self.classes)
+
+    @property
+    def names(self) -> list[str]:
+        """Each clip's id."""
+        return [self.store.names[self._rows[index]] for index in self.indices()]
+
+    @property
+    def y(self) -> Tensor:
+        """Each clip's class."""
+        return torch.tensor([self.label(name) for name in self.names], dtype=torch.long)
+
+    @property
+    def num_people(self) -> Tensor:
+        """The number of people in each clip, which can be zero."""
+        rows = [self._rows[index] for index in self.indices()]
+        return torch.from_numpy(self.store.shapes[rows, 0])
+
+    def len(self) -> int:
+        return len(self._rows)
+
+    def get(self, idx: int) -> SkeletonData:
+        name = self.store.names[self._rows[idx]]
+        x, confidence = map(torch.from_numpy, self.store[self._rows[idx]])
+        clip = SkeletonData(y=torch.tensor([self.label(name)]), name=name)
+        return clip.set_dense(x, confidence, self.layout)
+
+    @cached_property
+    def _rows(self) -> list[int]:
+        return [row for row, name in enumerate(self.store.names) if self.includes(name)]
+
+    def __getstate__(self) -> dict[str, Any]:
+        # What a loader sends to its workers must not grow with the data.
+        return {key: value for key, value in vars(self).items() if key != "_rows"}
+
+
+def check_choice(argument: str, value: object, choices: Sequence[object]) -> None:
+    if value not in choices:
+        raise ValueError(f"{argument!r} must be one of {list(choices)} (got {value!r})")

@@ -1,0 +1,88 @@
+"""One memory-mapped file of unpadded clips, with an index."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pyg_skeleton.io.clip import Arrays
+
+FORMAT_VERSION = 1
+"""Raise it when the files' format changes, or what a reader returns."""
+
+
+class ClipStore:
+    """The folder ``path``, with two files. It appears only when both are whole.
+
+    ``clips.bin`` has each clip's coordinates and then its confidence, as
+    little-endian float32. ``index.json`` has the format's ``version``, and each
+    clip's ``[M, T, V, C]`` under ``shapes``, by name and in order.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def write(self, clips: Iterable[tuple[str, Arrays]]) -> None:
+        draft = self.path.with_suffix(".partial")
+        shutil.rmtree(draft, ignore_errors=True)
+        draft.mkdir(parents=True)
+        try:
+            shapes = {}
+            with open(draft / "clips.bin", "wb") as file:
+                for name, (x, confidence) in clips:
+                    shapes[name] = x.shape
+                    file.write(np.asarray(x, "<f4").tobytes())
+                    file.write(np.asarray(confidence, "<f4").tobytes())
+                file.flush()
+                os.fsync(file.fileno())
+            index = {"version": FORMAT_VERSION, "shapes": shapes}
+            (draft / "index.json").write_text(json.dumps(index), "utf-8")
+            shutil.rmtree(self.path, ignore_errors=True)
+            draft.rename(self.path)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+
+    def is_complete(self) -> bool:
+        try:
+            fresh = ClipStore(self.path)
+            return (self.path / "clips.bin").stat().st_size == 4 * fresh._offsets[-1]
+        except (OSError, ValueError):
+            return False
+
+    @cached_property
+    def names(self) -> list[str]:
+        return list(self._index["shapes"])
+
+    @cached_property
+    def shapes(self) -> np.ndarray:
+        return np.array(list(self._index["shapes"].values()), np.int64).reshape(-1, 4)
+
+    def __getitem__(self, row: int) -> Arrays:
+        shape = self.shapes[row].tolist()
+        values = self._values[self._offsets[row] : self._offsets[row + 1]].copy()
+        split = len(values) // (shape[3] + 1) * shape[3]
+        return values[:split].reshape(shape), values[split:].reshape(shape[:3])
+
+    @cached_property
+    def _index(self) -> dict[str, Any]:
+        return json.loads((self.path / "index.json").read_bytes())
+
+    @cached_property
+    def _offsets(self) -> np.ndarray:
+        sizes = self.shapes[:, :3].prod(1) * (self.shapes[:, 3] + 1)
+        return np.concatenate([[0], sizes.cumsum()])
+
+    @cached_property
+    def _values(self) -> np.ndarray:
+        if self._offsets[-1] == 0:  # An empty file cannot be mapped.
+            return np.zeros(0, np.float32)
+        return np.asarray(np.memmap(self.path / "clips.bin", "<f4", mode="r"))
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A loader's workers map the file themselves.
+        return {"path": self.path}

@@ -73,10 +73,11 @@ class Layout:
         try:
             if path.stat().st_size > MAX_FILE_BYTES:
                 raise ValueError(f"a layout file is limited to {MAX_FILE_BYTES} bytes")
-            given = json.loads(path.read_bytes())
-            if not isinstance(given, dict):
+            content = json.loads(path.read_bytes())
+            if not isinstance(content, dict):
                 raise ValueError("expected a JSON object with 'joints' and 'bones'")
-            given = {"name": path.stem} | {k.lower(): v for k, v in given.items()}
+            given: dict[str, Any] = {"name": path.stem}
+            given |= {key.lower(): value for key, value in content.items()}
             known = {field.name: field.default for field in fields(cls)}
             if unknown := [key for key in given if key not in known]:
                 raise ValueError(f"unknown keys {unknown}; the keys are {list(known)}")
@@ -95,10 +96,40 @@ class Layout:
         from the graph's attributes.
         """
         names = {node: str(graph.nodes[node].get("name", node)) for node in graph}
-        bones = [(names[i], names[j]) for i, j in nx.Graph(graph).edges]
+        bones = [(names[i], names[j]) for i, j in graph.to_undirected().edges()]
         keys = [field.name for field in fields(cls) if field.name in graph.graph]
-        given = {"name": "custom"} | {key: graph.graph[key] for key in keys}
-        return cls(**given | {"joints": list(names.values()), "bones": bones} | kwargs)
+        given: dict[str, Any] = {"name": "custom"}
+        given |= {key: graph.graph[key] for key in keys}
+        given |= {"joints": list(names.values()), "bones": bones}
+        return cls(**{**given, **kwargs})
+
+    def subset(self, joints: Sequence[str], name: str | None = None) -> "Layout":
+        """A layout of only these joints, in this order, and the bones among them.
+
+        If the centre is left out, the nearest joint that is kept takes its place.
+        """
+        if unknown := [joint for joint in joints if joint not in self.joints]:
+            raise ValueError(f"{self} has no joints named {unknown}")
+        new = {self.joints.index(joint): i for i, joint in enumerate(joints)}
+        paths = self._paths_from(self.center)
+        center = min(new, key=lambda joint: len(paths[joint]), default=0)
+
+        def kept(pair: tuple[int, int] | None) -> tuple[int, int] | None:
+            if pair is None or not all(joint in new for joint in pair):
+                return None
+            return new[pair[0]], new[pair[1]]
+
+        return Layout(
+            name=name or f"{self.name}-subset",
+            joints=joints,
+            bones=list(filter(None, map(kept, self.bones))),
+            center=new.get(self.center, new.get(center, 0)),
+            flip_pairs=list(filter(None, map(kept, self.flip_pairs))),
+            origin=None if self.origin is None else new.get(self.origin),
+            root=None if self.root is None else new.get(self.root),
+            spine=kept(self.spine),
+            shoulders=kept(self.shoulders),
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """The content of this layout's JSON file."""
@@ -108,7 +139,7 @@ class Layout:
         """An undirected graph on the joint indices, each node with its ``name``."""
         attributes = self.to_dict()
         del attributes["joints"], attributes["bones"]
-        graph = nx.Graph(**attributes)
+        graph: nx.Graph = nx.Graph(**attributes)
         graph.add_nodes_from((i, {"name": name}) for i, name in enumerate(self.joints))
         graph.add_edges_from(self.bones)
         return graph

@@ -15,6 +15,8 @@ class SkeletonNetwork(Module):
         in_channels: The number of channels at each joint of the input.
         out_channels: The width of the last block.
         input_norm: Whether to batch-normalise each joint's input channels.
+        person_slots: If given, a clip with fewer people is averaged with
+            all-zero ones up to this number, as other toolboxes' weights expect.
     """
 
     blocks: ModuleList
@@ -26,11 +28,13 @@ class SkeletonNetwork(Module):
         in_channels: int,
         out_channels: int,
         input_norm: bool,
+        person_slots: int | None = None,
     ) -> None:
         super().__init__()
         self.layout = layout
         self.num_classes = num_classes
         self.in_channels = in_channels
+        self.person_slots = person_slots
         features = layout.num_joints * in_channels
         self.input_norm = BatchNorm1d(features) if input_norm else None
         self.head = Linear(out_channels, num_classes)
@@ -55,11 +59,22 @@ class SkeletonNetwork(Module):
                 Without it, all the people are in one clip.
             batch_size: The number of clips. It saves a host synchronisation.
         """
-        features = self.forward_features(x)
-        people = features.flatten(1, 2).sum(1) / features.shape[1:3].numel()
+        self._check(x)
         if person_batch is None:
-            return self.head(people.mean(0, keepdim=True))
-        return self.head(scatter(people, person_batch, 0, batch_size, reduce="mean"))
+            person_batch, batch_size = x.new_zeros(x.size(0), dtype=torch.long), 1
+        slots = self.person_slots or 1
+        if slots > 1:
+            # One all-zero person stands in for every empty slot of the batch.
+            x = torch.cat([x, x.new_zeros(1, *x.shape[1:])])
+        features = self.forward_features(x).flatten(1, 2)
+        people = features.sum(1).to(self.head.weight.dtype) / features.size(1)
+
+        present = people[: person_batch.size(0)]
+        total = scatter(present, person_batch, 0, batch_size)
+        count = scatter(torch.ones_like(present[:, :1]), person_batch, 0, total.size(0))
+        if slots > 1:
+            total = total + (slots - count).clamp(min=0) * people[-1]
+        return self.head(total / count.clamp(min=slots))
 
     def forward_features(self, x: Tensor) -> Tensor:
         """The last block's output, of shape ``[P, T', V, width]``."""

@@ -28,11 +28,14 @@ class STGCN(SkeletonNetwork):
         strides: The temporal stride of each block. (default: 2 where the width
             grows, otherwise 1)
         kernel_size: The size of the temporal convolutions.
-        partition: The strategy of :meth:`Layout.partition`.
+        partition: The strategy of :meth:`Layout.partition`, or the adjacency
+            itself, as ``[partitions, source, target]``.
         max_hop: The radius of a joint's neighbourhood.
         edge_importance: Whether each block learns a factor for each edge.
         dropout: The dropout probability in all blocks but the first.
         first_residual: Whether the first block has a residual too.
+        input_norm: Whether to batch-normalise the input.
+        person_slots: See :class:`SkeletonNetwork`.
         **kwargs: Additional arguments of :class:`PartitionConv`.
     """
 
@@ -48,25 +51,34 @@ class STGCN(SkeletonNetwork):
         widths: Sequence[int] = WIDTHS,
         strides: Sequence[int] | None = None,
         kernel_size: int = 9,
-        partition: Strategy = "spatial",
+        partition: Strategy | Tensor = "spatial",
         max_hop: int = 1,
         edge_importance: bool = True,
         dropout: float = 0.0,
         first_residual: bool = False,
+        input_norm: bool = True,
+        person_slots: int | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(layout, num_classes, in_channels, widths[-1], input_norm=True)
-        edge_index, edge_type, edge_weight = layout.partition(partition, max_hop)
+        super().__init__(
+            layout, num_classes, in_channels, widths[-1], input_norm, person_slots
+        )
+        self.max_hop = max_hop
+        if isinstance(partition, Tensor):
+            count = len(partition)
+            edge_index, edge_type, edge_weight = _edges_of(partition)
+        else:
+            count = num_partitions(partition, max_hop)
+            edge_index, edge_type, edge_weight = layout.partition(partition, max_hop)
         self.register_buffer("edge_index", edge_index)
         self.register_buffer("edge_type", edge_type)
         self.register_buffer("edge_weight", edge_weight)
 
         self.blocks = ModuleList()
-        kwargs["num_partitions"] = num_partitions(partition, max_hop)
         sizes = block_sizes(in_channels, widths, strides)
         for i, (c_in, c_out, stride) in enumerate(sizes):
             block = STGCNBlock(
-                PartitionConv(c_in, c_out, **kwargs),
+                PartitionConv(c_in, c_out, count, **kwargs),
                 ConvNorm(c_out, c_out, kernel_size, stride),
                 skip=shortcut(c_in, c_out, stride) if i or first_residual else None,
                 num_edges=len(edge_type) if edge_importance else None,
@@ -90,6 +102,13 @@ class STGCN(SkeletonNetwork):
         return x
 
 
+def _edges_of(adjacency: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Its nonzero entries, with the self-loops last as explainers expect."""
+    edges = adjacency.nonzero()
+    edges = edges[(edges[:, 1] == edges[:, 2]).argsort(stable=True)].t()
+    return edges[1:].contiguous(), edges[0].clone(), adjacency[tuple(edges)]
+
+
 class STGCNBlock(Module):
     """A graph convolution, a temporal convolution and a residual.
 
@@ -99,6 +118,7 @@ class STGCNBlock(Module):
         skip: The residual path, if there is one.
         num_edges: The size of the learned edge importance, if there is one.
         dropout: The dropout probability before the residual is added.
+        graph_skip: A residual path around the graph convolution alone.
     """
 
     def __init__(
@@ -108,10 +128,12 @@ class STGCNBlock(Module):
         skip: Module | None,
         num_edges: int | None,
         dropout: float,
+        graph_skip: Module | None = None,
     ) -> None:
         super().__init__()
         self.graph_conv = graph_conv
         self.graph_norm = BatchNorm1d(graph_conv.out_channels)
+        self.graph_skip = graph_skip
         self.node_attention: Module = Identity()
         self.temporal = temporal
         self.skip = skip
@@ -122,12 +144,19 @@ class STGCNBlock(Module):
         ones(self.edge_importance)
 
     def forward(
-        self, x: Tensor, edge_index: Tensor, edge_type: Tensor, edge_weight: Tensor
+        self,
+        x: Tensor,
+        edge_index: Tensor,
+        edge_type: Tensor,
+        edge_weight: Tensor | None = None,
     ) -> Tensor:
-        if self.edge_importance is not None:
+        if edge_weight is None:
+            edge_weight = self.edge_importance
+        elif self.edge_importance is not None:
             edge_weight = edge_weight * self.edge_importance
         h = self.graph_conv(x, edge_index, edge_type, edge_weight)
-        h = self.node_attention(normalize(self.graph_norm, h, slope=0))
+        residual = None if self.graph_skip is None else self.graph_skip(x)
+        h = self.node_attention(normalize(self.graph_norm, h, residual, slope=0))
         residual = None if self.skip is None else self.skip(x)
         if self.dropout and self.training:
             h = F.dropout(self.temporal(h), self.dropout)

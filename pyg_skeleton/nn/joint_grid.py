@@ -100,7 +100,7 @@ class FlatJointGrid(JointGrid):
             "largest layout in the batch",
         )
         self.num_joints = num_joints
-        self.num_graphs = int(frame.max()) + 1 if x.size(0) > 0 else 0
+        self.num_graphs = int(frame.max()) + 1 if x.size(0) > 0 else 1
         self.cell = frame * num_joints + joint
         self.source, self.target = self.cell[edge_index[0]], self.cell[edge_index[1]]
 
@@ -120,15 +120,16 @@ class FlatJointGrid(JointGrid):
         self.x = self._pad(x).view(-1, 1, num_joints, x.size(-1))
         self.person = None
         if per_clip and person is not None:
-            self.person = person.new_zeros(self.num_graphs).scatter(0, frame, person)
-            # Frame numbers that no node uses must not dilute a person's mean.
-            used = filled.view(-1, num_joints).any(1)
-            self.person = self.person.where(used, person.max() + 1)
+            # Frame numbers that no node uses go to a spare person 0.
+            spare = person.new_zeros(self.num_graphs)
+            self.person = spare.scatter(0, frame, person + 1)
+            self.num_people = int(self.person.max()) + 1
 
     def share(self, scores: Tensor) -> Tensor:
         if self.person is None:
             return scores
-        return scatter(scores, self.person, reduce="mean").index_select(0, self.person)
+        means = scatter(scores, self.person, 0, self.num_people, reduce="mean")
+        return means.index_select(0, self.person)
 
     def restore(self, out: Tensor) -> Tensor:
         return out.flatten(0, 2).index_select(0, self.cell)

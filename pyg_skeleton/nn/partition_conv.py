@@ -96,7 +96,9 @@ class PartitionConv(KernelConv):
             matrix = gather(torch.eye(num_nodes, **self._factory))
             frames = x.reshape(1, -1, num_nodes, self.in_channels)
             out = mix_joints(matrix.unsqueeze(0), frames)
-            out = linear(out, self.weight.flatten(1)).view(*x.shape[:-1], -1)
+            out = linear(out, self.weight.flatten(1)).view(
+                *x.shape[:-1], self.out_channels
+            )
             in_degree = matrix.sum(-1)
         else:
             out = gather(x.movedim(-2, 0).contiguous()).movedim((0, 1), (-3, -2))

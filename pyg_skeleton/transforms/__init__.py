@@ -4,6 +4,7 @@ from torch_geometric.transforms import Compose
 
 from pyg_skeleton.transforms.augment import Flip, RandomFlip, RandomRotate, RandomScale
 from pyg_skeleton.transforms.base import SkeletonTransform
+from pyg_skeleton.transforms.convert import ConvertLayout
 from pyg_skeleton.transforms.graph import SkeletonGraph
 from pyg_skeleton.transforms.spatial import (
     AlignAxes,
@@ -26,6 +27,7 @@ __all__ = [
     "AlignAxes",
     "Center",
     "Compose",
+    "ConvertLayout",
     "Crop",
     "DropEmptyFrames",
     "Flip",

@@ -1,0 +1,125 @@
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.nn import BatchNorm1d, Module, ModuleList
+
+from pyg_skeleton.layout import Layout
+from pyg_skeleton.models.network import SkeletonNetwork
+from pyg_skeleton.models.parts import ConvNorm, block_sizes, normalize, shortcut
+from pyg_skeleton.models.stgcn import WIDTHS, STGCNBlock
+from pyg_skeleton.nn import PartitionConv, TemporalConv
+
+DILATIONS = (1, 2, 3, 4)
+
+
+class STGCNPlusPlus(SkeletonNetwork):
+    """ST-GCN++, from the `"PYSKL: Towards Good Practices for Skeleton Action
+    Recognition" <https://arxiv.org/abs/2205.09443>`_ paper.
+
+    It is ST-GCN with a weight learned for every pair of joints, a residual
+    around the graph convolution, and a multi-scale temporal convolution.
+
+    Args:
+        layout: The layout of the input, whose spatial partition the learned
+            graphs start from.
+        num_classes: The number of classes.
+        in_channels: The number of channels at each joint of the input.
+        widths: The output channels of each block, at least 6.
+        strides: The temporal stride of each block. (default: 2 where the width
+            grows, otherwise 1)
+        dropout: The dropout probability in all blocks but the first.
+        first_residual: Whether the first block has a residual too.
+        input_norm: Whether to batch-normalise the input.
+        person_slots: See :class:`SkeletonNetwork`.
+        **kwargs: Additional arguments of :class:`PartitionConv`.
+    """
+
+    edge_index: Tensor
+    edge_type: Tensor
+
+    def __init__(
+        self,
+        layout: Layout,
+        num_classes: int,
+        in_channels: int = 3,
+        widths: Sequence[int] = WIDTHS,
+        strides: Sequence[int] | None = None,
+        dropout: float = 0.0,
+        first_residual: bool = False,
+        input_norm: bool = True,
+        person_slots: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(
+            layout, num_classes, in_channels, widths[-1], input_norm, person_slots
+        )
+        # The edges are the entries of a [partition, source, target] adjacency.
+        joints = torch.arange(layout.num_joints)
+        edges = torch.cartesian_prod(torch.arange(3), joints, joints).t()
+        self.register_buffer("edge_index", edges[1:].contiguous())
+        self.register_buffer("edge_type", edges[0].clone())
+
+        self.blocks = ModuleList()
+        kwargs.setdefault("kernel", "dense")
+        sizes = block_sizes(in_channels, widths, strides)
+        for i, (c_in, c_out, stride) in enumerate(sizes):
+            block = STGCNBlock(
+                PartitionConv(c_in, c_out, num_partitions=3, **kwargs),
+                MultiScaleConv(c_out, stride),
+                skip=shortcut(c_in, c_out, stride) if i or first_residual else None,
+                num_edges=edges.size(1),
+                dropout=dropout if i else 0.0,
+                graph_skip=shortcut(c_in, c_out),
+            )
+            self.blocks.append(block)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        (source, target), edge_type, _ = self.layout.partition("spatial")
+        adjacency = torch.zeros(3, self.layout.num_joints, self.layout.num_joints)
+        adjacency.index_put_((edge_type, source, target), torch.ones(()))
+        adjacency /= adjacency.sum(1, keepdim=True).clamp(min=1)
+        for name, parameter in self.named_parameters():
+            if name.endswith("edge_importance"):
+                parameter.detach().copy_(adjacency.flatten())
+
+    def run_blocks(self, x: Tensor) -> Tensor:
+        for block in self.blocks:
+            x = block(x, self.edge_index, self.edge_type)
+        return x
+
+
+class MultiScaleConv(Module):
+    """Six narrow branches along time, joined and mixed: four dilated
+    convolutions, a max-pool, and a convolution of one frame."""
+
+    def __init__(self, channels: int, stride: int) -> None:
+        super().__init__()
+        if channels < 6:
+            raise ValueError(f"Six branches need a width of 6 or more (got {channels})")
+        narrow = channels // 6
+        self.widths = [channels - 5 * narrow, *[narrow] * 4]
+        self.stride = stride
+        # The first five branches start alike, so one layer serves them all.
+        self.entry = ConvNorm(channels, sum(self.widths))
+        self.dilated = ModuleList(
+            TemporalConv(width, width, 3, stride, dilation)
+            for width, dilation in zip(self.widths, DILATIONS, strict=False)
+        )
+        self.direct = TemporalConv(channels, narrow, 1, stride)
+        self.norm = BatchNorm1d(channels)
+        self.exit = ConvNorm(channels, channels)
+
+    def forward(
+        self, x: Tensor, residual: Tensor | None = None, slope: float | None = None
+    ) -> Tensor:
+        *inputs, pooled = self.entry(x, slope=0).split(self.widths, dim=-1)
+        branches = [conv(h) for conv, h in zip(self.dilated, inputs, strict=True)]
+        pooled = pooled.contiguous().permute(0, 3, 1, 2)
+        pooled = F.max_pool2d(pooled, (3, 1), (self.stride, 1), (1, 0))
+        h = torch.cat([*branches, pooled.permute(0, 2, 3, 1), self.direct(x)], dim=-1)
+        return self.exit(normalize(self.norm, h, slope=0), residual, slope)

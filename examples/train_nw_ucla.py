@@ -26,9 +26,12 @@ def parse_args() -> argparse.Namespace:
 
 def main(args: argparse.Namespace) -> None:
     train_views, test_views = ([1], [2]) if args.develop else ([1, 2], [3])
-    augment = [T.RandomResample(FRAMES), T.RandomRotate((60, 60, 0))]
-    train_transform = T.Compose([T.Center(), *augment, T.NormalizeRange()])
-    test_transform = T.Compose([T.Center(), T.Resample(FRAMES), T.NormalizeRange()])
+    normalize, resample = [T.Center(), T.NormalizeScale()], T.Resample(FRAMES)
+    augment = [T.RandomRotate((30, 60, 10)), T.RandomFlip(), T.RandomScale((0.9, 1.1))]
+    train_transform = T.Compose(
+        [*normalize, T.RandomCrop((0.7, 1.0)), resample, *augment]
+    )
+    test_transform = T.Compose([*normalize, resample])
     train_set = NWUCLA(args.data, views=train_views, transform=train_transform)
     test_set = NWUCLA(args.data, views=test_views, transform=test_transform)
 

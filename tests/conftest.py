@@ -1,0 +1,54 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+from pyg_skeleton import Layout
+from pyg_skeleton.datasets import generate_ntu
+
+settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def _seed():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("PYG_SKELETON_CACHE", str(folder))
+    return folder
+
+
+@pytest.fixture
+def float64():
+    torch.set_default_dtype(torch.float64)
+    yield
+    torch.set_default_dtype(torch.float32)
+
+
+@pytest.fixture
+def ntu():
+    return Layout.named("ntu25")
+
+
+@pytest.fixture(scope="session")
+def generated(tmp_path_factory):
+    return generate_ntu(tmp_path_factory.mktemp("generated"), 6, frames=(16, 24))
+
+
+@pytest.fixture
+def real_data():
+    """Maps a name to that file in the folder of real data, or skips."""
+
+    def find(name):
+        path = Path(os.environ.get("PYG_SKELETON_DATA", ""), name)
+        if "PYG_SKELETON_DATA" not in os.environ or not path.exists():
+            pytest.skip(f"needs {name} in the folder that PYG_SKELETON_DATA names")
+        return path
+
+    return find

@@ -1,0 +1,75 @@
+"""The papers' formulas as plain loops. They share only weights with the package."""
+
+import math
+
+import networkx as nx
+import torch
+
+
+def gst_loop(conv, x, layout):
+    """``x`` is ``[P, T, V, C]``."""
+    people, frames, joints, channels = x.shape
+    graph = nx.Graph(list(layout.bones))
+    graph.add_nodes_from(range(joints))
+    distance = dict(nx.all_pairs_shortest_path_length(graph))
+
+    encoded = []
+    for v in range(joints):
+        y = x[:, :, v]
+        if conv.joint_encoding is not None:
+            waves = [
+                (math.cos if c % 2 else math.sin)(
+                    (v + 1) / 1e4 ** (c // 2 * 2 / channels)
+                )
+                for c in range(channels)
+            ]
+            y = y + torch.tensor(waves, dtype=x.dtype)
+        if conv.centrality_encoding is not None:
+            y = y + conv.centrality_encoding.weight[graph.degree[v]]
+        encoded.append(y)
+    projected = [
+        conv.lin_query_key(y).view(people, frames, 2, conv.heads, -1) for y in encoded
+    ]
+
+    rows = []
+    for i in range(joints):
+        heads = []
+        for h in range(conv.heads):
+            total = torch.zeros_like(x[:, :, i])
+            for j in range(joints):
+                if conv.hops and distance[i].get(j, math.inf) > conv.hops:
+                    continue
+                query, key = projected[i][:, :, 0, h], projected[j][:, :, 1, h]
+                score = (query * key).sum(-1, keepdim=True) / math.sqrt(key.size(-1))
+                if conv.per_clip:
+                    score = score.mean(1, keepdim=True)
+                a = float(conv.adjacency and graph.has_edge(i, j))
+                b = 0 if conv.mask is None else conv.mask[h, i, j]
+                total = total + (torch.tanh(score + a) + b) * x[:, :, j]
+            heads.append(total)
+        rows.append(conv.lin_out(torch.cat(heads, -1)))
+    return torch.stack(rows, 2)
+
+
+def partition_loop(conv, x, edge_index, edge_type, edge_weight):
+    rows = [x.new_zeros(*x.shape[:-2], conv.out_channels) for _ in range(x.size(-2))]
+    for (j, i), k, weight in zip(
+        edge_index.t().tolist(), edge_type.tolist(), edge_weight, strict=True
+    ):
+        message = x[..., j, :] @ conv.weight[:, k].t()
+        rows[i] = rows[i] + weight * (
+            message + (0 if conv.bias is None else conv.bias[k])
+        )
+    return torch.stack(rows, -2)
+
+
+def temporal_loop(conv, x):
+    frames = []
+    for t in range(0, x.size(-3), conv.stride):
+        total = conv.bias
+        for k in range(conv.kernel_size):
+            source = t + (k - conv.kernel_size // 2) * conv.dilation
+            if 0 <= source < x.size(-3):
+                total = total + x[..., source, :, :] @ conv.weight[:, k].t()
+        frames.append(total)
+    return torch.stack(frames, -3)

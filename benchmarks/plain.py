@@ -72,7 +72,10 @@ class PlainGSTBlock(nn.Module):
         self.register_buffer("position", gst.joint_encoding(torch.arange(joints)))
         self.centrality = nn.Parameter(gst.centrality_encoding.weight.detach().clone())
         self.mask = nn.Parameter(gst.mask.detach().clone())
-        self.query_key = conv2d(gst.lin_query_key.weight, gst.lin_query_key.bias)
+        self.query_key = conv2d(
+            torch.cat([gst.lin_query.weight, gst.lin_key.weight]),
+            torch.cat([gst.lin_query.bias, gst.lin_key.bias]),
+        )
         self.out = nn.Sequential(
             conv2d(gst.lin_out.weight, gst.lin_out.bias), norm2d(block.attention_norm)
         )

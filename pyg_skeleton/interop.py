@@ -9,6 +9,7 @@ from torch import Tensor
 
 from pyg_skeleton.layout import Layout
 from pyg_skeleton.models import STGCN, STGCNPlusPlus
+from pyg_skeleton.models.stgcn_plus_plus import MultiScaleConv
 
 # Official ST-GCN's names and the toolboxes' prefixes, brought to one spelling.
 _SPELLINGS = [
@@ -31,10 +32,12 @@ _BLOCK = {
 }
 _PLAIN = {"temporal.conv": ["tcn.conv"], "temporal.norm": ["tcn.bn"]}
 _MULTI_SCALE = {
-    "temporal.entry.conv": [f"tcn.branches.{j}.0" for j in range(5)],
+    "temporal.entry.conv": [
+        *(f"tcn.branches.{j}.0" for j in range(5)),
+        "tcn.branches.5",
+    ],
     "temporal.entry.norm": [f"tcn.branches.{j}.1" for j in range(5)],
     **{f"temporal.dilated.{j}": [f"tcn.branches.{j}.3.conv"] for j in range(4)},
-    "temporal.direct": ["tcn.branches.5"],
     "temporal.norm": ["tcn.transform.0"],
     "temporal.exit.conv": ["tcn.transform.2"],
     "temporal.exit.norm": ["tcn.bn"],
@@ -73,10 +76,15 @@ def from_state_dict(
             tensor.copy_(_edge_weights(weights, model, f"gcn.{match[1]}.gcn"))
         elif match := re.fullmatch(r"blocks\.(\d+)\.(.+)\.(\w+)", key):
             names = [f"gcn.{match[1]}.{name}.{match[3]}" for name in modules[match[2]]]
+            if match[2] == "temporal.entry.norm" and tensor.dim() == 1:
+                tensor = tensor[: -(len(tensor) // 6)]
             weights.copy(names, tensor, by_partition=match[2] == "graph_conv")
         elif key.startswith(("input_norm.", "head.")):
             weights.copy([key.replace("input_norm", "data_bn")], tensor)
     weights.check_all_used()
+    for module in model.modules():
+        if isinstance(module, MultiScaleConv):
+            _pass_sixth_branch(module)
     return model.eval()
 
 
@@ -178,6 +186,17 @@ def _build(
         partition=adjacency,
         edge_importance="gcn.0.gcn.PA" in weights,
     )
+
+
+def _pass_sixth_branch(temporal: MultiScaleConv) -> None:
+    """Their sixth branch has no first norm, so ours becomes the identity. With the
+    statistics that the branch really has, it stays one when fine-tuning starts."""
+    first, second = temporal.entry.norm.state_dict(), temporal.norm.state_dict()
+    sixth = slice(-temporal.widths[-1], None)
+    mean, variance = second["running_mean"][sixth], second["running_var"][sixth]
+    first["running_mean"][sixth] = first["bias"][sixth] = mean
+    first["running_var"][sixth] = variance
+    first["weight"][sixth] = (variance + temporal.entry.norm.eps).sqrt()
 
 
 def _edge_weights(weights: _Weights, model: STGCN | STGCNPlusPlus, conv: str) -> Tensor:

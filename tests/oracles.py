@@ -23,13 +23,12 @@ def gst_loop(conv, x, layout):
                 )
                 for c in range(channels)
             ]
-            y = y + torch.tensor(waves, dtype=x.dtype)
+            y = y + x.new_tensor(waves)
         if conv.centrality_encoding is not None:
             y = y + conv.centrality_encoding.weight[graph.degree[v]]
         encoded.append(y)
-    projected = [
-        conv.lin_query_key(y).view(people, frames, 2, conv.heads, -1) for y in encoded
-    ]
+    queries = [conv.lin_query(y).view(people, frames, conv.heads, -1) for y in encoded]
+    keys = [conv.lin_key(y).view(people, frames, conv.heads, -1) for y in encoded]
 
     rows = []
     for i in range(joints):
@@ -39,7 +38,7 @@ def gst_loop(conv, x, layout):
             for j in range(joints):
                 if conv.hops and distance[i].get(j, math.inf) > conv.hops:
                     continue
-                query, key = projected[i][:, :, 0, h], projected[j][:, :, 1, h]
+                query, key = queries[i][:, :, h], keys[j][:, :, h]
                 score = (query * key).sum(-1, keepdim=True) / math.sqrt(key.size(-1))
                 if conv.per_clip:
                     score = score.mean(1, keepdim=True)

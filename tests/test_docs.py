@@ -17,7 +17,9 @@ def test_code_blocks_run(page, tmp_path, monkeypatch):
 
 
 def test_compose_layers_example(generated, tmp_path, capsys):
-    example = runpy.run_path(str(ROOT / "examples" / "compose_layers.py"), run_name="demo")
+    example = runpy.run_path(
+        str(ROOT / "examples" / "compose_layers.py"), run_name="demo"
+    )
     (tmp_path / "clips").symlink_to(generated)
     example["main"](tmp_path, epochs=12)
     accuracy = re.search(r"([\d.]+)% \(generated", capsys.readouterr().out)

@@ -102,8 +102,8 @@ def test_any_leading_axes(leading):
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_edge_weight_is_the_entry_from_source_to_target(kernel):
     conv = GSTConv(3, 8, 3, learnable_mask=False, **kernel)
-    torch.nn.init.zeros_(conv.lin_query_key.weight)
-    torch.nn.init.zeros_(conv.lin_query_key.bias)
+    conv.lin_key.requires_grad_(False).weight.zero_()
+    conv.lin_key.bias.zero_()
     weight = torch.tensor([0.1, 0.2, 0.3, 0.4])
     _, (pairs, alpha) = conv(
         torch.randn(3, 3), CHAIN.edge_index, weight, return_attention_weights=True

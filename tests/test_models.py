@@ -29,7 +29,8 @@ def test_gstn_has_the_papers_size(ntu):
 def test_stgcn_has_the_official_size(ntu):
     # The official importance matrices are 3 x 25 x 25, of which 73 entries act.
     assert count(STGCN(ntu, 60)) == 3_098_832 - 10 * (3 * 25 * 25 - 73)
-    assert count(STGCNPlusPlus(ntu, 60)) == 1_403_144
+    # Ours has a scale and a shift more on the 229 channels of the sixth branches.
+    assert count(STGCNPlusPlus(ntu, 60)) == 1_403_144 + 2 * 229
 
 
 @pytest.mark.parametrize(

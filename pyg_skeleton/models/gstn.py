@@ -7,8 +7,9 @@ from torch.nn import BatchNorm1d, Module, ModuleList, init
 
 from pyg_skeleton.layout import Layout
 from pyg_skeleton.models.network import SkeletonNetwork
-from pyg_skeleton.models.parts import ConvNorm, block_sizes, normalize, shortcut
+from pyg_skeleton.models.parts import ConvNorm, block_sizes, shortcut
 from pyg_skeleton.nn import GSTConv, TemporalConv
+from pyg_skeleton.nn.finish import Finish
 
 SLOPE = 0.1
 
@@ -48,7 +49,7 @@ class GSTN(SkeletonNetwork):
         input_norm: bool = False,
         **kwargs: Any,
     ) -> None:
-        super().__init__(layout, num_classes, in_channels, widths[-1], input_norm)
+        super().__init__(layout, num_classes, in_channels, widths, input_norm)
         self.register_buffer("edge_index", layout.edge_index)
         kwargs.setdefault("max_degree", layout.max_degree)
         kwargs.update(num_joints=layout.num_joints, per_clip=per_clip)
@@ -66,7 +67,7 @@ class GSTN(SkeletonNetwork):
                 fan_out = module.out_channels * module.kernel_size
                 init.normal_(module.weight, std=math.sqrt(2 / fan_out))
             elif isinstance(module, GSTConv):
-                for lin in module.lin_query_key, module.lin_out:
+                for lin in module.lin_query, module.lin_key, module.lin_out:
                     init.kaiming_normal_(lin.weight, mode="fan_out")
                     if lin.bias is not None:
                         init.zeros_(lin.bias)
@@ -102,7 +103,7 @@ class GSTBlock(Module):
         self.temporal_skip = shortcut(out_channels, out_channels, stride)
 
     def forward(self, x: Tensor, edge_index: Tensor) -> Tensor:
-        h = self.attention(x, edge_index)
-        h = normalize(self.attention_norm, h, self.attention_skip(x), SLOPE)
+        finish = Finish(self.attention_norm, self.attention_skip(x), SLOPE)
+        h = self.attention(x, edge_index, finish=finish)
         h = self.feed_forward(h, self.feed_forward_skip(x), SLOPE)
         return self.temporal(h, self.temporal_skip(h), SLOPE)

@@ -1,9 +1,12 @@
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 from torch.nn import BatchNorm1d, Linear, Module, ModuleList
 from torch_geometric.utils import scatter
 
 from pyg_skeleton.layout import Layout
+from pyg_skeleton.nn.backend import chunk_size, on_onednn
 
 
 class SkeletonNetwork(Module):
@@ -13,7 +16,7 @@ class SkeletonNetwork(Module):
         layout: The layout of the input.
         num_classes: The number of classes.
         in_channels: The number of channels at each joint of the input.
-        out_channels: The width of the last block.
+        widths: The output channels of each block.
         input_norm: Whether to batch-normalise each joint's input channels.
         person_slots: If given, a clip with fewer people is averaged with
             all-zero ones up to this number, as other toolboxes' weights expect.
@@ -26,7 +29,7 @@ class SkeletonNetwork(Module):
         layout: Layout,
         num_classes: int,
         in_channels: int,
-        out_channels: int,
+        widths: Sequence[int],
         input_norm: bool,
         person_slots: int | None = None,
     ) -> None:
@@ -34,10 +37,11 @@ class SkeletonNetwork(Module):
         self.layout = layout
         self.num_classes = num_classes
         self.in_channels = in_channels
+        self.first_width = widths[0]
         self.person_slots = person_slots
         features = layout.num_joints * in_channels
         self.input_norm = BatchNorm1d(features) if input_norm else None
-        self.head = Linear(out_channels, num_classes)
+        self.head = Linear(widths[-1], num_classes)
 
     def reset_parameters(self) -> None:
         """Resets all learnable parameters and batch-norm statistics."""
@@ -81,6 +85,14 @@ class SkeletonNetwork(Module):
         self._check(x)
         if self.input_norm is not None:
             x = self.input_norm(x.flatten(2).flatten(0, 1)).view(x.shape)
+        if (
+            on_onednn(x)
+            and not torch.is_grad_enabled()
+            and not any(m.training for m in self.modules())
+        ):
+            # People are independent here, and a few at a time stay in cache.
+            size = chunk_size(x, growth=self.first_width / self.in_channels)
+            return torch.cat([self.run_blocks(part) for part in x.split(size)])
         return self.run_blocks(x)
 
     def run_blocks(self, x: Tensor) -> Tensor:

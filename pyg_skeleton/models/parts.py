@@ -3,24 +3,11 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-import torch.nn.functional as F
 from torch import Tensor
 from torch.nn import BatchNorm1d, Identity, Module
 
 from pyg_skeleton.nn import TemporalConv
-
-
-def normalize(
-    norm: Module, x: Tensor, residual: Tensor | None = None, slope: float | None = None
-) -> Tensor:
-    """Batch norm over channels, plus a residual, then a (leaky) ReLU of ``slope``."""
-    # In place on the flat tensor: on a view, autograd would copy the gradient.
-    out = norm(x.flatten(0, 2))
-    if residual is not None:
-        out = out.add_(residual.flatten(0, 2))
-    if slope is not None:
-        out = F.leaky_relu_(out, slope) if slope else out.relu_()
-    return out.view_as(x)
+from pyg_skeleton.nn.finish import Finish
 
 
 class ConvNorm(Module):
@@ -36,7 +23,7 @@ class ConvNorm(Module):
     def forward(
         self, x: Tensor, residual: Tensor | None = None, slope: float | None = None
     ) -> Tensor:
-        return normalize(self.norm, self.conv(x), residual, slope)
+        return self.conv(x, finish=Finish(self.norm, residual, slope))
 
 
 def shortcut(in_channels: int, out_channels: int, stride: int = 1) -> Module:

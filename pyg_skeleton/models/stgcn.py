@@ -9,8 +9,9 @@ from torch_geometric.nn.inits import ones
 
 from pyg_skeleton.layout import Layout, Strategy, num_partitions
 from pyg_skeleton.models.network import SkeletonNetwork
-from pyg_skeleton.models.parts import ConvNorm, block_sizes, normalize, shortcut
+from pyg_skeleton.models.parts import ConvNorm, block_sizes, shortcut
 from pyg_skeleton.nn import PartitionConv, TemporalConv
+from pyg_skeleton.nn.finish import Finish
 
 WIDTHS = (64, 64, 64, 64, 128, 128, 128, 256, 256, 256)
 
@@ -61,7 +62,7 @@ class STGCN(SkeletonNetwork):
         **kwargs: Any,
     ) -> None:
         super().__init__(
-            layout, num_classes, in_channels, widths[-1], input_norm, person_slots
+            layout, num_classes, in_channels, widths, input_norm, person_slots
         )
         self.max_hop = max_hop
         if isinstance(partition, Tensor):
@@ -154,9 +155,10 @@ class STGCNBlock(Module):
             edge_weight = self.edge_importance
         elif self.edge_importance is not None:
             edge_weight = edge_weight * self.edge_importance
-        h = self.graph_conv(x, edge_index, edge_type, edge_weight)
         residual = None if self.graph_skip is None else self.graph_skip(x)
-        h = self.node_attention(normalize(self.graph_norm, h, residual, slope=0))
+        finish = Finish(self.graph_norm, residual, slope=0)
+        h = self.graph_conv(x, edge_index, edge_type, edge_weight, finish=finish)
+        h = self.node_attention(h)
         residual = None if self.skip is None else self.skip(x)
         if self.dropout and self.training:
             h = F.dropout(self.temporal(h), self.dropout)

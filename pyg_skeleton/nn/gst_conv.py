@@ -8,9 +8,11 @@ from torch_geometric.nn.inits import constant
 from torch_geometric.typing import OptTensor
 
 from pyg_skeleton.nn.encoding import CentralityEncoding, JointEncoding
-from pyg_skeleton.nn.functional import linear, mix_joints
+from pyg_skeleton.nn.convolve import convolve
+from pyg_skeleton.nn.finish import Finish
 from pyg_skeleton.nn.joint_grid import FlatJointGrid, JointGrid
 from pyg_skeleton.nn.kernel_conv import Kernel, KernelConv, Reduction
+from pyg_skeleton.nn.mix import mix_and_project
 
 
 class GSTConv(KernelConv):
@@ -97,7 +99,8 @@ class GSTConv(KernelConv):
         self.hops = hops
         self.adjacency = adjacency
 
-        self.lin_query_key = Linear(in_channels, 2 * heads * self.key_channels)
+        self.lin_query = Linear(in_channels, heads * self.key_channels)
+        self.lin_key = Linear(in_channels, heads * self.key_channels)
         self.lin_out = Linear(heads * in_channels, out_channels, bias)
         self.mask = self.joint_encoding = self.centrality_encoding = None
         if learnable_mask:
@@ -111,7 +114,8 @@ class GSTConv(KernelConv):
 
     def reset_parameters(self) -> None:
         super().reset_parameters()
-        self.lin_query_key.reset_parameters()
+        self.lin_query.reset_parameters()
+        self.lin_key.reset_parameters()
         self.lin_out.reset_parameters()
         constant(self.mask, 1 / self.num_joints)
         if self.centrality_encoding is not None:
@@ -126,6 +130,8 @@ class GSTConv(KernelConv):
         frame: OptTensor = None,
         person: OptTensor = None,
         return_attention_weights: bool | None = None,
+        *,
+        finish: Finish | None = None,
     ) -> Tensor | tuple[Tensor, tuple[Tensor, Tensor]]:
         r"""Runs the forward pass of the module.
 
@@ -154,11 +160,12 @@ class GSTConv(KernelConv):
         adjacency, reach = self._bone_matrices(grid, edge_weight)
         query, key = self._query_and_key(grid.x, degree=adjacency.sum(-1))
 
-        pairs = None
-        if self._is_dense():
-            score = torch.einsum("gtihd,gtjhd->ghij", query, key)
+        pairs, projection = None, (self.lin_out.weight, self.lin_out.bias)
+        if self.uses_dense(x, edge_index):
+            query, key = (nodes.transpose(1, 3).flatten(3) for nodes in (query, key))
+            score = query @ key.mT
             alpha = self._attention(grid, score, adjacency, self.mask, reach)
-            out = mix_joints(alpha.transpose(1, 2), grid.x)
+            out = mix_and_project(alpha.transpose(1, 2), grid.x, *projection, finish)
         else:
             pairs = j, i = self._pairs(reach)
             query, key, value = (
@@ -169,8 +176,8 @@ class GSTConv(KernelConv):
             alpha = self._attention(grid, score.movedim(0, 2), *matrices)
             # propagate_type: (x: Tensor, alpha: Tensor)
             out = self.propagate(pairs, x=value, alpha=alpha.movedim(2, 0))
-            out = out.flatten(-2).movedim(0, 2)
-        out = grid.restore(linear(out, self.lin_out.weight, self.lin_out.bias))
+            out = convolve(out.flatten(-2).movedim(0, 2), *projection, finish=finish)
+        out = grid.restore(out)
 
         if not return_attention_weights:
             return out
@@ -213,7 +220,7 @@ class GSTConv(KernelConv):
         reach = None if self.hops is None else grid.reach(present, self.hops)
         return grid.adjacency(weight), reach
 
-    def _query_and_key(self, x: Tensor, degree: Tensor) -> tuple[Tensor, ...]:
+    def _query_and_key(self, x: Tensor, degree: Tensor) -> tuple[Tensor, Tensor]:
         """Each of shape ``[G, T, V, H, d]``."""
         encoding = degree.new_zeros(1, self.num_joints, self.in_channels)
         if self.joint_encoding is not None:
@@ -222,10 +229,12 @@ class GSTConv(KernelConv):
             encoding = encoding + self.joint_encoding(joints).to(degree.dtype)
         if self.centrality_encoding is not None:
             encoding = encoding + self.centrality_encoding(degree)
-        # Projecting the encoding apart spares a second copy of x.
-        out = linear(x, self.lin_query_key.weight)
-        out = out.add_(self.lin_query_key(encoding).unsqueeze(1))
-        return out.unflatten(-1, (2, self.heads, self.key_channels)).unbind(-3)
+        y = x + encoding.to(x.dtype).unsqueeze(1)
+        query, key = (
+            convolve(y, lin.weight, lin.bias).unflatten(-1, (self.heads, -1))
+            for lin in (self.lin_query, self.lin_key)
+        )
+        return query, key
 
     def _pairs(self, reach: OptTensor) -> Tensor:
         """The source and target of each pair that attends, sorted by target."""
@@ -234,7 +243,8 @@ class GSTConv(KernelConv):
         joints = torch.arange(self.num_joints, device=self.lin_out.weight.device)
         return torch.stack(torch.meshgrid(joints, joints, indexing="xy")).flatten(1)
 
-    def _is_dense(self) -> bool:
+    def uses_dense(self, x: Tensor, edge_index: Tensor) -> bool:
+        """Whether this input goes to the dense kernel; only shapes decide."""
         if self.kernel == "auto":
             return self.hops is None or self.num_joints <= 128
         return self.kernel == "dense"

@@ -8,8 +8,10 @@ from torch_geometric.nn.inits import zeros
 from torch_geometric.typing import OptTensor
 
 from pyg_skeleton.nn.checks import require
-from pyg_skeleton.nn.functional import linear, mix_joints
+from pyg_skeleton.nn.convolve import convolve
+from pyg_skeleton.nn.finish import Finish
 from pyg_skeleton.nn.kernel_conv import Kernel, KernelConv, Reduction
+from pyg_skeleton.nn.mix import mix_and_project
 
 MAX_DENSE_NODES = 8192
 
@@ -78,6 +80,8 @@ class PartitionConv(KernelConv):
         edge_index: Tensor,
         edge_type: OptTensor = None,
         edge_weight: OptTensor = None,
+        *,
+        finish: Finish | None = None,
     ) -> Tensor:
         """``edge_type`` may be left out only if there is a single partition."""
         if edge_type is None and self.num_partitions == 1:
@@ -91,20 +95,23 @@ class PartitionConv(KernelConv):
                 edge_index, x=nodes, edge_type=edge_type, edge_weight=edge_weight
             )
 
-        if self._is_dense(x):
+        def bias(in_degree: Tensor) -> OptTensor:
+            return None if self.bias is None else in_degree @ self.bias
+
+        frames = x.size(-3) if x.dim() > 3 else 1
+        grid = x.reshape(-1, frames, num_nodes, self.in_channels)
+        weight = self.weight.flatten(1)
+        if self.uses_dense(x, edge_index):
             # Propagation is linear, so the identity comes out as its matrix.
             matrix = gather(torch.eye(num_nodes, **self._factory))
-            frames = x.reshape(1, -1, num_nodes, self.in_channels)
-            out = mix_joints(matrix.unsqueeze(0), frames)
-            out = linear(out, self.weight.flatten(1)).view(
-                *x.shape[:-1], self.out_channels
+            out = mix_and_project(
+                matrix[None], grid, weight, bias(matrix.sum(-1)), finish
             )
-            in_degree = matrix.sum(-1)
         else:
-            out = gather(x.movedim(-2, 0).contiguous()).movedim((0, 1), (-3, -2))
-            out = linear(out.flatten(-2), self.weight.flatten(1))
+            sums = gather(grid.movedim(2, 0).contiguous()).movedim((0, 1), (2, 3))
             in_degree = gather(torch.ones(num_nodes, **self._factory))
-        return out if self.bias is None else out.add_(in_degree @ self.bias)
+            out = convolve(sums.flatten(3), weight, bias(in_degree), finish=finish)
+        return out.reshape(*x.shape[:-1], self.out_channels)
 
     def message(self, x_j: Tensor, edge_weight: OptTensor) -> Tensor:
         if edge_weight is None:
@@ -123,7 +130,8 @@ class PartitionConv(KernelConv):
     def _factory(self) -> dict[str, Any]:
         return {"dtype": self.weight.dtype, "device": self.weight.device}
 
-    def _is_dense(self, x: Tensor) -> bool:
+    def uses_dense(self, x: Tensor, edge_index: Tensor) -> bool:
+        """Whether this input goes to the dense kernel; only shapes decide."""
         if self.kernel == "auto":
             return x.dim() > 2 and x.size(-2) <= 256
         if self.kernel == "dense" and x.size(-2) > MAX_DENSE_NODES:

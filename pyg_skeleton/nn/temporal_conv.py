@@ -7,7 +7,8 @@ from torch_geometric.nn.inits import zeros
 from torch_geometric.typing import OptTensor
 
 from pyg_skeleton.nn.checks import require_time_axis
-from pyg_skeleton.nn.functional import temporal_conv
+from pyg_skeleton.nn.convolve import convolve
+from pyg_skeleton.nn.finish import Finish
 
 
 class TemporalConv(Module):
@@ -57,11 +58,15 @@ class TemporalConv(Module):
         torch.nn.init.uniform_(self.weight, -bound, bound)
         zeros(self.bias)
 
-    def forward(self, x: Tensor, edge_index: OptTensor = None) -> Tensor:
+    def forward(
+        self, x: Tensor, edge_index: OptTensor = None, *, finish: Finish | None = None
+    ) -> Tensor:
         """``edge_index`` is ignored; it lets the layer sit among graph layers."""
         require_time_axis(x, "TemporalConv")
         people = x.reshape(-1, *x.shape[-3:])
-        out = temporal_conv(people, self.weight, self.bias, self.stride, self.dilation)
+        out = convolve(
+            people, self.weight, self.bias, self.stride, self.dilation, finish
+        )
         return out.view(*x.shape[:-3], *out.shape[1:])
 
     def __repr__(self) -> str:

@@ -101,6 +101,9 @@ class TrainingStep:
             fused=True,
         )
         self.model, self.optimizer = accelerator.prepare(model, optimizer)
+        if recipe.compile:
+            mode = "reduce-overhead" if accelerator.device.type == "cuda" else None
+            self.model = torch.compile(self.model, mode=mode)
 
     def __call__(self, inputs: Inputs, progress: float) -> Tensor:
         """Returns the batch's summed loss, correct clips and clips, on the device."""

@@ -19,6 +19,8 @@ class Recipe:
         label_smoothing: The label smoothing of the cross-entropy loss.
         precision: ``"auto"`` is bfloat16 where the hardware has it natively.
             Weights stay in float32 either way.
+        compile: Whether to train through ``torch.compile``, with CUDA graphs on
+            a GPU.
         seed: Decides shuffling, augmentation and dropout.
     """
 
@@ -30,6 +32,7 @@ class Recipe:
     warmup: float = 0.08
     label_smoothing: float = 0.1
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    compile: bool = False
     seed: int = 0
 
     def __post_init__(self) -> None:

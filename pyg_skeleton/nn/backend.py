@@ -1,0 +1,54 @@
+"""What the fast paths need to know about where a tensor is computed."""
+
+import math
+from functools import cache
+
+import torch
+from torch import Tensor
+
+# From 32 MB up, glibc maps fresh pages for every tensor, and faulting them in
+# takes longer than the arithmetic. Tensors below this size also stay in cache.
+CHUNK_BYTES = 10 * 2**20
+
+
+def compute_dtype(x: Tensor) -> torch.dtype:
+    """The dtype of a product with ``x``, under autocast or not."""
+    device = x.device.type
+    if x.dtype == torch.float64 or x.is_meta or not torch.is_autocast_enabled(device):
+        return x.dtype
+    return torch.get_autocast_dtype(device)
+
+
+def on_onednn(x: Tensor) -> bool:
+    """Whether oneDNN convolves ``x`` eagerly, which the fast paths are tuned for.
+
+    Other devices and dtypes, compilers and exporters get the plain path.
+    """
+    if not x.is_cpu or torch.compiler.is_compiling() or torch.jit.is_tracing():
+        return False
+    enabled = torch.backends.mkldnn.enabled and x.numel() > 0
+    return enabled and compute_dtype(x) in _onednn_dtypes()
+
+
+def chunk_size(x: Tensor, growth: float) -> int:
+    """How much of axis 0 to take at once, if a result is ``growth`` times ``x``."""
+    _keep_freed_memory()
+    size = x.numel() * compute_dtype(x).itemsize * growth
+    # Training pays for each cut twice, with a copy of the gradient too.
+    limit = 2 * CHUNK_BYTES if torch.is_grad_enabled() else CHUNK_BYTES
+    return math.ceil(len(x) / math.ceil(size / limit))
+
+
+@cache
+def _keep_freed_memory() -> None:
+    # glibc returns free memory to the system beyond twice the largest block it has
+    # seen freed, up to 32 MB. Seeing one now spares refaulting it in every layer.
+    torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")
+
+
+@cache
+def _onednn_dtypes() -> list[torch.dtype]:
+    if not torch.backends.mkldnn.is_available():
+        return []
+    has_bfloat16 = torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return [torch.float32, torch.bfloat16] if has_bfloat16 else [torch.float32]

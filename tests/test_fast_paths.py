@@ -1,0 +1,112 @@
+"""The CPU's fast paths in float32, against the plain path that float64 takes."""
+
+import copy
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pyg_skeleton.models import GSTN, NASTGCN, STGCN, STGCNPlusPlus
+from pyg_skeleton.nn import TemporalConv, backend, convolve
+from pyg_skeleton.nn.spectral import spectral_conv, spectral_pays
+from tests.helpers import AWKWARD, randomize
+from tests.oracles import temporal_loop
+
+every_model = pytest.mark.parametrize("cls", [GSTN, STGCN, NASTGCN, STGCNPlusPlus])
+
+
+def error(actual, expected):
+    return ((actual.double() - expected).norm() / expected.norm()).item()
+
+
+@pytest.fixture(params=["whole", "chunked", "spectral"])
+def route(request, monkeypatch):
+    """Sends small inputs down the paths that large ones take."""
+    if request.param == "chunked":
+        monkeypatch.setattr(backend, "CHUNK_BYTES", 6000)
+    spectral = request.param == "spectral"
+    monkeypatch.setattr(convolve, "spectral_pays", lambda *_: spectral)
+
+
+@given(
+    frames=st.integers(1, 30),
+    kernel_size=st.sampled_from([1, 3, 7, 9]),
+    stride=st.integers(1, 3),
+    precision=st.sampled_from([(torch.float64, 1e-12), (torch.bfloat16, 2e-2)]),
+)
+def test_spectral_conv_matches_the_loop(frames, kernel_size, stride, precision):
+    dtype, tolerance = precision
+    conv = TemporalConv(6, 5, kernel_size, stride).double()
+    x = torch.randn(2, frames, 3, 6, dtype=torch.float64, requires_grad=True)
+    out, expected = (
+        spectral_conv(x.to(dtype), conv.weight, stride),
+        temporal_loop(conv, x),
+    )
+    assert error(out, expected) < tolerance
+    seed = torch.randn_like(expected)
+    gradients = (
+        torch.autograd.grad(y, [x, conv.weight], seed) for y in (out, expected)
+    )
+    assert max(map(error, *gradients)) < tolerance
+
+
+def test_spectral_conv_is_for_wide_and_short_input():
+    def pays(frames, channels):
+        x, weight = (
+            torch.empty(19, frames, 25, channels),
+            torch.empty(channels, 9, channels),
+        )
+        return spectral_pays(x, weight, stride=1)
+
+    assert pays(25, 256)
+    assert not pays(100, 64)
+    assert not pays(2000, 256)
+
+
+@every_model
+@pytest.mark.usefixtures("route")
+def test_training_step(cls):
+    fast = randomize(cls(AWKWARD, 4, widths=(8, 8, 12)))
+    plain = copy.deepcopy(fast).double()
+    x, person_batch = torch.randn(5, 9, 7, 3), torch.tensor([0, 0, 1, 2, 2])
+    results = []
+    for model, inputs in (fast, x), (plain, x.double()):
+        out = model(inputs, person_batch)
+        out.square().sum().backward()
+        gradients = torch.cat([p.grad.flatten() for p in model.parameters()])
+        statistics = [b for name, b in model.named_buffers() if "running" in name]
+        results.append([out, gradients, torch.cat(statistics)])
+    assert max(map(error, *results)) < 1e-4
+
+
+@every_model
+@pytest.mark.usefixtures("route")
+@pytest.mark.parametrize(("bfloat16", "tolerance"), [(False, 1e-5), (True, 5e-2)])
+@torch.no_grad()
+def test_inference(cls, bfloat16, tolerance):
+    model, x = randomize(cls(AWKWARD, 4, widths=(8, 8, 12))), torch.randn(5, 9, 7, 3)
+    for _ in range(30):
+        model(x)
+    before = x.clone()
+    with torch.autocast("cpu", enabled=bfloat16):
+        out = model.eval().forward_features(x)
+    assert x.equal(before)
+    assert error(out, model.double().forward_features(x.double())) < tolerance
+
+
+@pytest.mark.usefixtures("route")
+def test_batch_statistics_span_the_batch_without_gradients_too():
+    model, x = STGCN(AWKWARD, 4, widths=(8, 8)).eval(), torch.randn(9, 9, 7, 3)
+    model.blocks[1].train()
+    expected = model(x)
+    with torch.no_grad():
+        torch.testing.assert_close(model(x), expected)
+
+
+@torch.no_grad()
+def test_a_hook_on_a_norm_still_fires():
+    model, seen = STGCN(AWKWARD, 4, widths=[8]).eval(), []
+    model.blocks[0].graph_norm.register_forward_hook(lambda *args: seen.append(args[2]))
+    model(torch.randn(1, 2, 7, 3))
+    assert [out.shape for out in seen] == [(14, 8)]

@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+QUIET := --quiet --benchmark-quiet --disable-warnings -rfE
 
-.PHONY: demo test lint install peer scatter
+.PHONY: demo test bench gpu lint install peer scatter
 
 demo: install
 	$(BIN)/python -c "from pyg_skeleton.datasets import generate_ntu; generate_ntu('build/demo')"
@@ -11,6 +12,20 @@ demo: install
 
 test: install
 	$(BIN)/python -m pytest $(ARGS)
+
+# ARGS=--full adds the whole kernel grid and the compiled baselines.
+bench: peer
+	mkdir -p build
+	$(BIN)/python -m pytest benchmarks $(QUIET) --benchmark-json build/bench.json $(ARGS)
+	$(BIN)/python -m benchmarks.report build/bench.json build/bench.md
+
+# Installs nothing, so that it runs offline, in the environment that has CUDA.
+gpu:
+	$(PYTHON) -c "import torch; assert torch.cuda.is_available(), 'no GPU'"
+	mkdir -p build
+	$(PYTHON) -m pytest tests/test_devices.py -k cuda
+	$(PYTHON) -m pytest benchmarks $(QUIET) --benchmark-json build/gpu.json -k "cuda or epoch"
+	$(PYTHON) -m benchmarks.report build/gpu.json build/gpu.md
 
 lint: install
 	$(BIN)/ruff check .

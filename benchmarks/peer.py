@@ -1,5 +1,6 @@
 """mmaction2, the peer that tests and benchmarks call. `make peer` installs it."""
 
+import io
 import sys
 import types
 from importlib.util import find_spec
@@ -41,3 +42,40 @@ class PeerNetwork(torch.nn.Module):
 
     def forward(self, x):
         return self.cls_head(self.backbone(x))
+
+
+def absent_packages():
+    modules = {"mmaction2": "mmaction", "ONNX Runtime": "onnxruntime"}
+    modules["torch-scatter"] = "torch_scatter"
+    return [name for name, module in modules.items() if find_spec(module) is None]
+
+
+def pipeline(num_frames):
+    """Centre, align, take bones, sample frames and pack, as its configs do."""
+    import_models()
+    from mmaction.datasets import transforms
+    from mmengine.dataset import Compose
+
+    steps = [
+        transforms.PreNormalize3D(),
+        transforms.GenSkeFeat(dataset="nturgb+d", feats=["b"]),
+        transforms.UniformSampleFrames(clip_len=num_frames),
+        transforms.PoseDecode(),
+        transforms.FormatGCNInput(num_person=2),
+        transforms.PackActionInputs(),
+    ]
+    return Compose(steps)
+
+
+def onnx_runtime(network, x):
+    """A call that runs the network on ``x`` in ONNX Runtime, with torch's threads."""
+    import onnxruntime
+
+    file = io.BytesIO()
+    torch.onnx.export(network, (x,), file, input_names=["x"], dynamo=False)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    # Idle threads that spin would slow whichever contestant runs next.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    session = onnxruntime.InferenceSession(file.getvalue(), options)
+    return lambda: session.run(None, {"x": x.numpy()})

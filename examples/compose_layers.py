@@ -48,7 +48,9 @@ def main(folder, epochs=10):
     batch = next(iter(DataLoader(test_set, batch_size=len(test_set))))
     with torch.no_grad():
         correct = classify(model.eval(), batch).argmax(1) == batch.y
-    print(f"Accuracy on unseen performers: {correct.float().mean():.1%} (generated data)")
+    print(
+        f"Accuracy on unseen performers: {correct.float().mean():.1%} (generated data)"
+    )
 
 
 if __name__ == "__main__":  # PyG's Sequential imports this file again.

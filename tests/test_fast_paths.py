@@ -2,13 +2,15 @@
 
 import copy
 
+import networkx as nx
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pyg_skeleton import Layout
 from pyg_skeleton.models import GSTN, NASTGCN, STGCN, STGCNPlusPlus
-from pyg_skeleton.nn import TemporalConv, backend, convolve
+from pyg_skeleton.nn import GSTConv, PartitionConv, TemporalConv, backend, convolve
 from pyg_skeleton.nn.spectral import spectral_conv, spectral_pays
 from tests.helpers import AWKWARD, randomize
 from tests.oracles import temporal_loop
@@ -110,3 +112,69 @@ def test_a_hook_on_a_norm_still_fires():
     model.blocks[0].graph_norm.register_forward_hook(lambda *args: seen.append(args[2]))
     model(torch.randn(1, 2, 7, 3))
     assert [out.shape for out in seen] == [(14, 8)]
+
+
+def test_a_narrow_strided_linear_map_trains():
+    # Handed to oneDNN with its stride, this shape corrupts the heap.
+    conv = TemporalConv(12, 12, kernel_size=1, stride=2)
+    x = torch.randn(3, 6, 7, 12)
+    for _ in range(50):
+        (gradient,) = torch.autograd.grad(conv(x).sum(), conv.weight)
+    expected = x[:, ::2].sum((0, 1, 2)).expand(12, 1, 12)
+    torch.testing.assert_close(gradient, expected)
+
+
+def test_auto_takes_the_sparse_kernel_for_large_sparse_graphs_only():
+    def kernels(joints):
+        layout = Layout.from_networkx(nx.path_graph(joints))
+        inputs = torch.empty(1, 4, joints, 3), layout.edge_index
+        convs = (
+            GSTConv(3, 8, joints),
+            GSTConv(3, 8, joints, hops=2),
+            PartitionConv(3, 8),
+        )
+        return [conv.uses_dense(*inputs) for conv in convs]
+
+    assert kernels(25) == [True, True, True]
+    assert kernels(543) == [True, False, False]
+
+
+@pytest.mark.parametrize("cls", [GSTN, STGCN])
+def test_sparse_kernel_in_chunks(cls, monkeypatch):
+    monkeypatch.setattr(backend, "CHUNK_BYTES", 6000)
+    model = randomize(cls(AWKWARD, 4, widths=(8, 12), kernel="sparse"))
+    plain, x = (
+        copy.deepcopy(model).double(),
+        torch.randn(5, 9, 7, 3, requires_grad=True),
+    )
+    outputs = model(x), plain(x.double())
+    assert error(*outputs) < 1e-4
+    assert (
+        error(*(torch.autograd.grad(out.square().sum(), x)[0] for out in outputs))
+        < 1e-4
+    )
+
+
+@torch.no_grad()
+def test_a_hook_on_a_block_sees_the_whole_batch(monkeypatch):
+    monkeypatch.setattr(backend, "CHUNK_BYTES", 6000)
+    model, seen = STGCN(AWKWARD, 4, widths=[8]).eval(), []
+    model.blocks[0].register_forward_hook(lambda *args: seen.append(len(args[2])))
+    model(torch.randn(9, 9, 7, 3))
+    assert seen == [9]
+
+
+def test_function_transforms_and_second_derivatives():
+    conv, x = GSTConv(3, 8, 7), torch.randn(2, 7, 3, requires_grad=True)
+
+    def loss(x):
+        return conv(x, AWKWARD.edge_index).square().sum()
+
+    def curvature(x):
+        (gradient,) = torch.autograd.grad(loss(x), x, create_graph=True)
+        return gradient, torch.autograd.grad(gradient.square().sum(), x)[0]
+
+    gradient, second = curvature(x)
+    assert error(torch.func.grad(loss)(x), gradient.double()) < 1e-5
+    conv.double()
+    assert error(second, curvature(x.double())[1]) < 1e-5

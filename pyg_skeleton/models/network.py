@@ -85,14 +85,11 @@ class SkeletonNetwork(Module):
         self._check(x)
         if self.input_norm is not None:
             x = self.input_norm(x.flatten(2).flatten(0, 1)).view(x.shape)
-        if (
-            on_onednn(x)
-            and not torch.is_grad_enabled()
-            and not any(m.training for m in self.modules())
-        ):
-            # People are independent here, and a few at a time stay in cache.
+        if on_onednn(x) and not torch.is_grad_enabled():
+            # A few people at a time stay in cache.
             size = chunk_size(x, growth=self.first_width / self.in_channels)
-            return torch.cat([self.run_blocks(part) for part in x.split(size)])
+            if size < len(x) and not any(map(_sees_whole_batch, self.modules())):
+                return torch.cat([self.run_blocks(part) for part in x.split(size)])
         return self.run_blocks(x)
 
     def run_blocks(self, x: Tensor) -> Tensor:
@@ -115,3 +112,8 @@ class SkeletonNetwork(Module):
                 f"This {name} has in_channels={self.in_channels}, and the input has "
                 f"{x.size(3)} channels"
             )
+
+
+def _sees_whole_batch(module: Module) -> bool:
+    """Batch statistics need all the people at once, and a user's hook expects them."""
+    return module.training or bool(module._forward_hooks or module._forward_pre_hooks)

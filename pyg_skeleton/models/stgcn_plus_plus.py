@@ -64,7 +64,6 @@ class STGCNPlusPlus(SkeletonNetwork):
         self.register_buffer("edge_type", edges[0].clone())
 
         self.blocks = ModuleList()
-        kwargs.setdefault("kernel", "dense")
         sizes = block_sizes(in_channels, widths, strides)
         for i, (c_in, c_out, stride) in enumerate(sizes):
             block = STGCNBlock(

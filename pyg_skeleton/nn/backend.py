@@ -26,7 +26,9 @@ def on_onednn(x: Tensor) -> bool:
     """
     if not x.is_cpu or torch.compiler.is_compiling() or torch.jit.is_tracing():
         return False
-    enabled = torch.backends.mkldnn.enabled and x.numel() > 0
+    if torch._C._are_functorch_transforms_active():  # They refuse recomputation.
+        return False
+    enabled = bool(torch.backends.mkldnn.enabled) and x.numel() > 0
     return enabled and compute_dtype(x) in _onednn_dtypes()
 
 

@@ -23,6 +23,9 @@ def convolve(
     is ``[C_out]``, or ``[V, C_out]`` for one that differs by joint.
     """
     weight = weight.unsqueeze(1) if weight.dim() == 2 else weight
+    if weight.size(1) == 1 and stride > 1:
+        # Left to oneDNN, this stride's weight gradient can write out of bounds.
+        x, stride = x[:, ::stride].contiguous(), 1
     fast = on_onednn(x)
     if fast and finish is not None:
         weight, bias, finish = finish.absorb(weight, bias)
@@ -49,7 +52,7 @@ def _direct(
     # As a convolution, even a linear map goes to oneDNN, which is over twice as
     # fast as MKL's float32 product on AMD processors.
     if weight.size(1) == 1 and not fast:
-        return F.linear(x[:, ::stride], weight.squeeze(1), bias)
+        return F.linear(x, weight.squeeze(1), bias)
     padding = dilation * (weight.size(1) // 2)
     sizes = (stride, 1), (padding, 0), (dilation, 1)
     out = F.conv2d(_nchw(x), _nchw(weight.unsqueeze(2)), bias, *sizes)

@@ -1,4 +1,5 @@
 import math
+from functools import partial
 from typing import Any
 
 import torch
@@ -7,12 +8,13 @@ from torch.nn import Linear, Parameter
 from torch_geometric.nn.inits import constant
 from torch_geometric.typing import OptTensor
 
-from pyg_skeleton.nn.encoding import CentralityEncoding, JointEncoding
+from pyg_skeleton.nn.backend import compute_dtype
 from pyg_skeleton.nn.convolve import convolve
+from pyg_skeleton.nn.encoding import CentralityEncoding, JointEncoding
 from pyg_skeleton.nn.finish import Finish
 from pyg_skeleton.nn.joint_grid import FlatJointGrid, JointGrid
 from pyg_skeleton.nn.kernel_conv import Kernel, KernelConv, Reduction
-from pyg_skeleton.nn.mix import mix_and_project
+from pyg_skeleton.nn.mix import dense_mix, in_chunks, mix_and_project
 
 
 class GSTConv(KernelConv):
@@ -54,8 +56,8 @@ class GSTConv(KernelConv):
         bias: If set to :obj:`False`, the output has no additive bias.
         kernel: ``"dense"`` multiplies matrices, ``"sparse"`` passes messages
             between pairs of joints, and ``"auto"`` chooses by shape.
-        reduction: How the sparse kernel sums messages: ``"scatter"``,
-            ``"segment"`` (with torch-scatter) or ``"auto"``.
+        reduction: How the sparse kernel sums messages: ``"scatter"``, or
+            ``"segment"`` for sorted segments with torch-scatter.
         **kwargs: Additional arguments of :class:`MessagePassing`.
 
     Shapes:
@@ -84,7 +86,7 @@ class GSTConv(KernelConv):
         max_degree: int | None = None,
         bias: bool = True,
         kernel: Kernel = "auto",
-        reduction: Reduction = "auto",
+        reduction: Reduction = "scatter",
         **kwargs: Any,
     ) -> None:
         super().__init__(kernel, reduction, **kwargs)
@@ -146,6 +148,7 @@ class GSTConv(KernelConv):
             return_attention_weights: If set to :obj:`True`, also returns
                 ``(pair_index, alpha)``: the source and target of each attending
                 pair, and weights of shape ``[*, pairs, heads]``.
+            finish: For networks: see :class:`Finish`.
         """
         if edge_weight is not None and not edge_weight.is_floating_point():
             raise ValueError(
@@ -157,26 +160,23 @@ class GSTConv(KernelConv):
             grid = JointGrid(*form)
         else:
             grid = FlatJointGrid(*form, joint, frame, person)
-        adjacency, reach = self._bone_matrices(grid, edge_weight)
+        adjacency, reach = self._bone_matrices(grid, edge_index, edge_weight)
         query, key = self._query_and_key(grid.x, degree=adjacency.sum(-1))
 
-        pairs, projection = None, (self.lin_out.weight, self.lin_out.bias)
+        pairs, projection = None, (self.lin_out.weight, self.lin_out.bias, finish)
         if self.uses_dense(x, edge_index):
             query, key = (nodes.transpose(1, 3).flatten(3) for nodes in (query, key))
-            score = query @ key.mT
-            alpha = self._attention(grid, score, adjacency, self.mask, reach)
-            out = mix_and_project(alpha.transpose(1, 2), grid.x, *projection, finish)
+            alpha = self._attention(grid, query @ key.mT, adjacency, self.mask, reach)
+            matrix = alpha.transpose(1, 2)
+            out = mix_and_project(dense_mix, grid.x, matrix, self.heads, *projection)
         else:
-            pairs = j, i = self._pairs(reach)
-            query, key, value = (
-                nodes.movedim(2, 0).contiguous() for nodes in (query, key, grid.x)
-            )
-            score = (query.index_select(0, i) * key.index_select(0, j)).sum((2, 4))
+            pairs = self._pairs(reach)
+            growth = pairs.size(1) / self.num_joints
+            score = in_chunks(partial(_pair_scores, pairs), growth, query, key)
             matrices = (_at(pairs, matrix) for matrix in (adjacency, self.mask, reach))
-            alpha = self._attention(grid, score.movedim(0, 2), *matrices)
-            # propagate_type: (x: Tensor, alpha: Tensor)
-            out = self.propagate(pairs, x=value, alpha=alpha.movedim(2, 0))
-            out = convolve(out.flatten(-2).movedim(0, 2), *projection, finish=finish)
+            alpha = self._attention(grid, score, *matrices)
+            mix = partial(self._sparse_mix, pairs)
+            out = mix_and_project(mix, grid.x, alpha, growth * self.heads, *projection)
         out = grid.restore(out)
 
         if not return_attention_weights:
@@ -186,15 +186,14 @@ class GSTConv(KernelConv):
             alpha = _at(pairs, alpha)
         return out, grid.restore_pairs(pairs, alpha.transpose(1, 2), reach)
 
+    def _sparse_mix(self, pairs: Tensor, x: Tensor, alpha: Tensor) -> Tensor:
+        x, alpha = x.movedim(2, 0).contiguous(), alpha.movedim(2, 0).contiguous()
+        # propagate_type: (x: Tensor, alpha: Tensor)
+        out = self.propagate(pairs, x=x, alpha=alpha)
+        return out.flatten(-2).movedim(0, 2)
+
     def message(self, x_j: Tensor, alpha: Tensor) -> Tensor:
-        return alpha.to(x_j.dtype)[:, :, None, :, None] * x_j.unsqueeze(-2)
-
-    def aggregate(self, inputs: Tensor, index: Tensor) -> Tensor:
-        return self.sum_messages(inputs, index, self.num_joints)
-
-    def explain_message(self, inputs: Tensor) -> Tensor:
-        # An explainer's mask is over bones, not pairs: see `_bone_matrices`.
-        return inputs
+        return alpha[:, :, None, :, None] * x_j.unsqueeze(-2)
 
     def _attention(
         self, grid: JointGrid, score: Tensor, a: Tensor, b: OptTensor, reach: OptTensor
@@ -207,12 +206,11 @@ class GSTConv(KernelConv):
         return alpha if reach is None else alpha * reach.unsqueeze(1)
 
     def _bone_matrices(
-        self, grid: JointGrid, edge_weight: OptTensor
+        self, grid: JointGrid, edge_index: Tensor, edge_weight: OptTensor
     ) -> tuple[Tensor, OptTensor]:
         """The adjacency and, with ``hops``, which pairs are within reach."""
-        present = grid.is_bone().to(self.lin_out.weight.dtype)
-        if self.explain:
-            present = super().explain_message(present, self.num_joints)
+        mask = self.edge_mask(edge_index, self.num_joints, like=self.lin_out.weight)
+        present = mask * grid.is_bone()
         weight = present
         if edge_weight is not None:
             weight = present * edge_weight.to(present.dtype)
@@ -244,16 +242,31 @@ class GSTConv(KernelConv):
         return torch.stack(torch.meshgrid(joints, joints, indexing="xy")).flatten(1)
 
     def uses_dense(self, x: Tensor, edge_index: Tensor) -> bool:
-        """Whether this input goes to the dense kernel; only shapes decide."""
-        if self.kernel == "auto":
-            return self.hops is None or self.num_joints <= 128
-        return self.kernel == "dense"
+        """Whether this input goes to the dense kernel; tensor values play no part."""
+        if self.kernel != "auto" or self.hops is None:
+            return self.kernel != "sparse"
+        # Where the two cross on a CPU. Matrices gain more than messages do from
+        # half precision, and their backward pass is the cheaper one.
+        half = compute_dtype(x).itemsize == 2
+        edge = (
+            (3.2 if half else 1.3) if torch.is_grad_enabled() else (1.4 if half else 1)
+        )
+        return self.num_joints <= (100 if self.per_clip else 42) * self.hops * edge
 
     def __repr__(self) -> str:
         return (
             f"{self.__class__.__name__}({self.in_channels}, {self.out_channels}, "
             f"num_joints={self.num_joints}, heads={self.heads})"
         )
+
+
+def _pair_scores(pairs: Tensor, query: Tensor, key: Tensor) -> Tensor:
+    """``[G, H, E]``: each target's query times its source's key, over all frames."""
+    query, key = (
+        t.permute(2, 0, 3, 1, 4).flatten(3).contiguous() for t in (query, key)
+    )
+    products = query.index_select(0, pairs[1]) * key.index_select(0, pairs[0])
+    return products.sum(-1).movedim(0, 2)
 
 
 def _at(pairs: Tensor, matrix: OptTensor) -> OptTensor:

@@ -7,7 +7,7 @@ from torch_geometric.nn import MessagePassing
 from torch_geometric.utils import scatter, segment
 
 Kernel = Literal["auto", "dense", "sparse"]
-Reduction = Literal["auto", "scatter", "segment"]
+Reduction = Literal["scatter", "segment"]
 
 
 class KernelConv(MessagePassing):
@@ -30,9 +30,18 @@ class KernelConv(MessagePassing):
         self.kernel = kernel
         self.reduction = reduction
 
-    def sum_messages(self, messages: Tensor, index: Tensor, size: int) -> Tensor:
-        if self.reduction != "segment":
-            return scatter(messages, index, dim=0, dim_size=size)
-        index, order = index.sort(stable=True)
-        ptr = torch.searchsorted(index, torch.arange(size + 1, device=index.device))
-        return segment(messages.index_select(0, order), ptr)
+    def edge_mask(self, edge_index: Tensor, num_nodes: int, like: Tensor) -> Tensor:
+        """A one for each edge, or an explainer's mask."""
+        ones = like.new_ones(edge_index.size(1))
+        return super().explain_message(ones, num_nodes) if self.explain else ones
+
+    def explain_message(self, inputs: Tensor) -> Tensor:
+        # The mask has entered through the edges' weights, where both kernels see it.
+        return inputs
+
+    def aggregate(self, inputs: Tensor, index: Tensor, dim_size: int) -> Tensor:
+        if self.reduction == "scatter":
+            return scatter(inputs, index, dim=0, dim_size=dim_size)
+        # The layers have sorted their edges by target.
+        targets = torch.arange(dim_size + 1, device=index.device)
+        return segment(inputs, torch.searchsorted(index.contiguous(), targets))

@@ -1,77 +1,82 @@
-"""The dense kernel of both graph layers."""
+"""What both kernels of both graph layers do: K weighted sums over joints, then a
+linear map. The sums are large, so on a CPU they are made a few people at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 
 import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from pyg_skeleton.nn.backend import compute_dtype, chunk_size, on_onednn
+from pyg_skeleton.nn.backend import chunk_size, compute_dtype, on_onednn
 from pyg_skeleton.nn.convolve import convolve
 from pyg_skeleton.nn.finish import Finish
 
 
 def mix_and_project(
-    matrix: Tensor,
+    mix: Callable[[Tensor, Tensor], Tensor],
     x: Tensor,
+    coefficients: Tensor,
+    growth: float,
     weight: Tensor,
     bias: Tensor | None,
     finish: Finish | None,
 ) -> Tensor:
-    """Takes K weighted sums over joints, and maps them to ``C_out`` channels.
+    """Returns ``convolve(mix(x, coefficients), weight, bias, finish=finish)``.
 
     Args:
-        matrix: ``[P or 1, target, K, source]``.
+        mix: Maps to ``[P, T, V, K * C]``, each person apart.
         x: ``[P, T, V, C]``.
+        coefficients: ``[P or 1, ...]``.
+        growth: How many times larger than ``x`` the largest tensor in ``mix`` is.
         weight: ``[C_out, K * C]``.
         bias: As for :func:`convolve`.
-        finish: Applied to the result.
+        finish: As for :func:`convolve`.
     """
-    dtype = compute_dtype(x)
-    matrix, x = matrix.to(dtype), x.to(dtype)
+    x, coefficients = x.to(compute_dtype(x)), coefficients.to(compute_dtype(x))
+    if finish is not None and not finish.is_frozen:
+        # Batch statistics need all the chunks.
+        return finish(mix_and_project(mix, x, coefficients, growth, weight, bias, None))
 
-    def project(matrix: Tensor, x: Tensor, finish: Finish | None = None) -> Tensor:
-        return convolve(_mix(matrix, x), weight, bias, finish=finish)
+    def project(x: Tensor, coefficients: Tensor, residual: Tensor | None) -> Tensor:
+        rest = finish and replace(finish, residual=residual)
+        return convolve(mix(x, coefficients), weight, bias, finish=rest)
 
-    if not on_onednn(x):
-        return project(matrix, x, finish)
-    size = chunk_size(x, growth=matrix.size(2))
-    xs = _split(x, size)
-    matrices = _split(matrix, size) if len(matrix) > 1 else [matrix] * len(xs)
-    if finish is not None and finish.is_frozen:
-        rests = (
-            [None] * len(xs)
-            if finish.residual is None
-            else _split(finish.residual, size)
-        )
-        finishes = [replace(finish, residual=rest) for rest in rests]
-        return _join(list(map(project, matrices, xs, finishes)))
-
-    # The sums are K times the size of x and cheap, so the backward pass takes
-    # them again. It stops short of repeating the projection.
-    recomputed = partial(
-        checkpoint, project, use_reentrant=False, preserve_rng_state=False
-    )
-    out = _join(
-        list(map(recomputed if torch.is_grad_enabled() else project, matrices, xs))
-    )
-    return out if finish is None else finish(out)
+    residual = None if finish is None else finish.residual
+    return in_chunks(project, growth, x, coefficients, residual)
 
 
-def _split(x: Tensor, size: int) -> Sequence[Tensor]:
-    # Even a split into one part would cost a copy of the gradient.
-    return [x] if size >= len(x) else x.split(size)
-
-
-def _join(parts: list[Tensor]) -> Tensor:
-    return parts[0] if len(parts) == 1 else torch.cat(parts)
-
-
-def _mix(matrix: Tensor, x: Tensor) -> Tensor:
+def dense_mix(x: Tensor, matrix: Tensor) -> Tensor:
+    """The sums by a ``[P or 1, target, K, source]`` matrix."""
     people, frames, joints, channels = x.shape
     # matmul would fold the frames into one product, at the price of two copies.
     per_frame = matrix.flatten(1, 2).unsqueeze(1).expand(people, frames, -1, -1)
     out = torch.bmm(per_frame.flatten(0, 1), x.flatten(0, 1))
     return out.view(people, frames, joints, matrix.size(2) * channels)
+
+
+def in_chunks(
+    function: Callable[..., Tensor], growth: float, x: Tensor, *others: Tensor | None
+) -> Tensor:
+    """``function(x, *others)``, whose temporaries are ``growth`` times ``x``.
+
+    They are not kept: the backward pass makes them again, stopping short of the
+    last operation. Arguments with one row, or ``None``, go to every chunk.
+    """
+    if not on_onednn(x):
+        return function(x, *others)
+    size = chunk_size(x, growth)
+
+    def split(tensor: Tensor | None) -> Sequence[Tensor | None]:
+        # Even a split into one part would cost a copy of the gradient.
+        if tensor is None or len(tensor) <= size:
+            return [tensor] * -(-len(x) // size)
+        return tensor.split(size)
+
+    parts = [
+        checkpoint(function, *chunk, use_reentrant=False, preserve_rng_state=False)
+        if torch.is_grad_enabled()
+        else function(*chunk)
+        for chunk in zip(*map(split, (x, *others)), strict=True)
+    ]
+    return parts[0] if len(parts) == 1 else torch.cat(parts)

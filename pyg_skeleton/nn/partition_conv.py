@@ -1,17 +1,19 @@
 import math
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import Parameter
 from torch_geometric.nn.inits import zeros
-from torch_geometric.typing import OptTensor
+from torch_geometric.typing import OptPairTensor, OptTensor  # noqa: F401 (for propagate_type)
+from torch_geometric.utils import scatter
 
+from pyg_skeleton.nn.backend import compute_dtype
 from pyg_skeleton.nn.checks import require
-from pyg_skeleton.nn.convolve import convolve
 from pyg_skeleton.nn.finish import Finish
 from pyg_skeleton.nn.kernel_conv import Kernel, KernelConv, Reduction
-from pyg_skeleton.nn.mix import mix_and_project
+from pyg_skeleton.nn.mix import dense_mix, mix_and_project
 
 MAX_DENSE_NODES = 8192
 
@@ -36,8 +38,8 @@ class PartitionConv(KernelConv):
         bias: If set to :obj:`False`, the layer learns no additive bias.
         kernel: ``"dense"`` multiplies by the graph's matrix, ``"sparse"``
             passes messages along edges, and ``"auto"`` chooses by shape.
-        reduction: How the sparse kernel sums messages: ``"scatter"``,
-            ``"segment"`` (with torch-scatter) or ``"auto"``.
+        reduction: How the sparse kernel sums messages: ``"scatter"``, or
+            ``"segment"`` for sorted segments with torch-scatter.
         **kwargs: Additional arguments of :class:`MessagePassing`.
 
     Shapes:
@@ -55,7 +57,7 @@ class PartitionConv(KernelConv):
         num_partitions: int = 3,
         bias: bool = True,
         kernel: Kernel = "auto",
-        reduction: Reduction = "auto",
+        reduction: Reduction = "scatter",
         **kwargs: Any,
     ) -> None:
         super().__init__(kernel, reduction, **kwargs)
@@ -87,53 +89,57 @@ class PartitionConv(KernelConv):
         if edge_type is None and self.num_partitions == 1:
             edge_type = edge_index.new_zeros(edge_index.size(1))
         self._check(x, edge_index, edge_type)
-        num_nodes = x.size(-2)
+        nodes, partitions = x.size(-2), self.num_partitions
+        grid = x.reshape(-1, x.size(-3) if x.dim() > 3 else 1, *x.shape[-2:])
 
-        def gather(nodes: Tensor) -> Tensor:
-            # propagate_type: (x: Tensor, edge_type: Tensor, edge_weight: OptTensor)
-            return self.propagate(
-                edge_index, x=nodes, edge_type=edge_type, edge_weight=edge_weight
-            )
+        weight = self.edge_mask(edge_index, nodes, like=self.weight)
+        if edge_weight is not None:
+            weight = weight * edge_weight.to(weight.dtype)
+        # Each target has one sum, or slot, for each partition.
+        source, slot = edge_index[0], edge_index[1] * partitions + edge_type
+        bias = None
+        if self.bias is not None:
+            in_degree = scatter(weight, slot, dim_size=nodes * partitions)
+            bias = in_degree.view(nodes, partitions) @ self.bias
+        projection = self.weight.flatten(1), bias, finish
 
-        def bias(in_degree: Tensor) -> OptTensor:
-            return None if self.bias is None else in_degree @ self.bias
-
-        frames = x.size(-3) if x.dim() > 3 else 1
-        grid = x.reshape(-1, frames, num_nodes, self.in_channels)
-        weight = self.weight.flatten(1)
         if self.uses_dense(x, edge_index):
-            # Propagation is linear, so the identity comes out as its matrix.
-            matrix = gather(torch.eye(num_nodes, **self._factory))
-            out = mix_and_project(
-                matrix[None], grid, weight, bias(matrix.sum(-1)), finish
-            )
+            matrix = scatter(weight, slot * nodes + source, 0, nodes**2 * partitions)
+            matrix = matrix.view(1, nodes, partitions, nodes)
+            out = mix_and_project(dense_mix, grid, matrix, partitions, *projection)
         else:
-            sums = gather(grid.movedim(2, 0).contiguous()).movedim((0, 1), (2, 3))
-            in_degree = gather(torch.ones(num_nodes, **self._factory))
-            out = convolve(sums.flatten(3), weight, bias(in_degree), finish=finish)
+            edges = torch.stack([source, slot])
+            if self.reduction == "segment":
+                order = slot.argsort(stable=True)
+                edges, weight = edges[:, order], weight[order]
+            mix = partial(self._sparse_mix, edges)
+            growth = max(partitions, edges.size(1) / max(nodes, 1))
+            out = mix_and_project(mix, grid, weight[None], growth, *projection)
         return out.reshape(*x.shape[:-1], self.out_channels)
 
-    def message(self, x_j: Tensor, edge_weight: OptTensor) -> Tensor:
-        if edge_weight is None:
-            return x_j
-        return x_j * edge_weight.to(x_j.dtype).view(-1, *[1] * (x_j.dim() - 1))
+    def _sparse_mix(self, edges: Tensor, x: Tensor, weight: Tensor) -> Tensor:
+        nodes = x.size(2)
+        # propagate_type: (x: OptPairTensor, edge_weight: Tensor)
+        out = self.propagate(
+            edges,
+            x=(x.movedim(2, 0).contiguous(), None),
+            edge_weight=weight,
+            size=(nodes, nodes * self.num_partitions),
+        )
+        out = out.unflatten(0, (nodes, self.num_partitions))
+        return out.movedim((0, 1), (2, 3)).flatten(3)
 
-    def aggregate(
-        self, inputs: Tensor, index: Tensor, edge_type: Tensor, dim_size: int
-    ) -> Tensor:
-        """One sum for each target and partition: ``[V, K, ...]``."""
-        size = dim_size, self.num_partitions
-        out = self.sum_messages(inputs, index * size[1] + edge_type, size[0] * size[1])
-        return out.unflatten(0, size)
-
-    @property
-    def _factory(self) -> dict[str, Any]:
-        return {"dtype": self.weight.dtype, "device": self.weight.device}
+    def message(self, x_j: Tensor, edge_weight: Tensor) -> Tensor:
+        return edge_weight.view(-1, 1, 1, 1) * x_j
 
     def uses_dense(self, x: Tensor, edge_index: Tensor) -> bool:
-        """Whether this input goes to the dense kernel; only shapes decide."""
+        """Whether this input goes to the dense kernel; tensor values play no part."""
         if self.kernel == "auto":
-            return x.dim() > 2 and x.size(-2) <= 256
+            # A message, or a sum of them, costs as much as this many matrix entries.
+            worth = 85 if compute_dtype(x).itemsize == 2 else 40
+            slots = x.size(-2) * self.num_partitions
+            messages = edge_index.size(1) + slots
+            return x.dim() > 2 and slots * x.size(-2) <= worth * messages
         if self.kernel == "dense" and x.size(-2) > MAX_DENSE_NODES:
             raise ValueError(
                 f"The dense kernel is limited to {MAX_DENSE_NODES} nodes (got "
@@ -154,6 +160,11 @@ class PartitionConv(KernelConv):
             (edge_type >= 0) & (edge_type < self.num_partitions),
             f"'edge_type' must be below num_partitions={self.num_partitions}. The "
             "temporal edges of 'T.SkeletonGraph' count as one more partition",
+        )
+        require(
+            (edge_index >= 0) & (edge_index < x.size(-2)),
+            "'edge_index' refers to nodes that 'x' does not have. With "
+            "'batch.dense()', pass the layout's edges",
         )
         if x.dim() == 2 and edge_index.size(1) > 0:
             # Trailing nodes may lack edges, but not a whole number of frames.

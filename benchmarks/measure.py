@@ -46,7 +46,7 @@ def ceilings(device, precision):
     width = 512 if device == "cpu" else 4096
     x = torch.randn(16, 25, 25, width, **options).permute(0, 3, 1, 2)
     weight = torch.randn(width, width, 1, 1, **options)
-    source, target = torch.ones(2, width * 2**14, **options)
+    source, target = torch.ones(2, width * 2**17, **options)
 
     def best(work):
         return min(seconds(work, device) for _ in range(30))

@@ -13,7 +13,7 @@ from pyg_skeleton.nn import GSTConv, PartitionConv
 
 
 def classify(model, batch):
-    graph = batch.edge_index, batch.edge_type, batch.joint, batch.frame
+    graph = batch.edge_index, batch.edge_type, None, batch.joint, batch.frame
     return model(batch.x, *graph, batch.batch)
 
 
@@ -27,14 +27,14 @@ def main(folder, epochs=10):
         (BatchNorm(6), "x -> x"),
         (PartitionConv(6, 32, graph.num_edge_types), "x, edges, edge_type -> x"),
         *[BatchNorm(32), ReLU()],
-        (GSTConv(32, 32, num_joints=25), "x, edges, None, joint, frame -> x"),
+        (GSTConv(32, 32, num_joints=25), "x, edges, edge_weight, joint, frame -> x"),
         *[BatchNorm(32), ReLU()],
         (GATConv(32, 16, heads=4), "x, edges -> x"),
         *[BatchNorm(64), ReLU()],
         (global_max_pool, "x, batch -> x"),
         Linear(64, train_set.num_classes),
     ]
-    model = Sequential("x, edges, edge_type, joint, frame, batch", layers)
+    model = Sequential("x, edges, edge_type, edge_weight, joint, frame, batch", layers)
     optimizer = torch.optim.AdamW(model.parameters(), lr=0.003)
 
     for epoch in range(1, epochs + 1):

@@ -1,6 +1,7 @@
 """Trains a network on NTU RGB+D, or on any folder of NTU-format files."""
 
 import argparse
+from pathlib import Path
 
 import torch
 from safetensors.torch import save_file
@@ -25,8 +26,11 @@ def parse_args() -> argparse.Namespace:
     parser.add_argument("--epochs", type=int, default=60)
     parser.add_argument("--batch-size", type=int, default=64)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--weights", help="a .safetensors file to save the weights to")
-    return parser.parse_args()
+    parser.add_argument("--weights", type=Path, help="a new .safetensors file to save")
+    args = parser.parse_args()
+    if args.weights and (args.weights.exists() or not args.weights.parent.is_dir()):
+        parser.error("--weights must be a new file in an existing folder")
+    return args
 
 
 def main(args: argparse.Namespace) -> None:

@@ -84,7 +84,9 @@ class SkeletonData(Data):
         if x.dim() == 3:
             x, seen = x.unsqueeze(0), seen.unsqueeze(0)
 
-        label = None if y is None else torch.as_tensor(y).view(1)
+        if y is not None and int(y) != y:
+            raise ValueError(f"'y' must be a class number (got {y!r})")
+        label = None if y is None else torch.tensor([int(y)], device=x.device)
         people = seen.flatten(1).any(1)
         return cls(y=label, **kwargs).set_dense(x[people], seen[people], layout)
 

@@ -46,8 +46,8 @@ def flat_batch(*people):
 
 
 @pytest.fixture
-def compile_once():
-    """Compiles with Inductor, and fails on any graph after the allowed ones."""
+def inductor():
+    """Compiles with Inductor, starting from no cached graph."""
     torch.compiler.reset()
     yield lambda module, **kwargs: torch.compile(module, fullgraph=True, **kwargs)
     torch.compiler.reset()
@@ -152,9 +152,9 @@ def test_no_people(make, graph):
 
 @pytest.mark.compile
 @every_layer
-def test_compiled_layer(make, graph, compile_once):
+def test_compiled_layer(make, graph, inductor):
     layer = make()
-    compiled = compile_once(layer)
+    compiled = inductor(layer)
     for people in 2, 3, 5, 40:
         x = torch.randn(people, 4, 7, 3, requires_grad=True)
         # The second size makes the number of people symbolic, for good.
@@ -169,14 +169,14 @@ def test_compiled_layer(make, graph, compile_once):
 @pytest.mark.parametrize(
     "options", [{}, {"kernel": "sparse", "hops": 1, "per_clip": True}], ids=str
 )
-def test_compiled_flat_layers(options, compile_once):
+def test_compiled_flat_layers(options, inductor):
     gst, partition = GSTConv(3, 8, 7, **options), PartitionConv(8, 5, 4)
 
     def run(x, edge_index, edge_type, joint, frame, person):
         x = gst(x, edge_index, joint=joint, frame=frame, person=person)
         return partition(x, edge_index, edge_type)
 
-    compiled = compile_once(run)
+    compiled = inductor(run)
     for call, people in enumerate([(1, 2), (2, 2), (3, 1), (2, 4, 1)]):
         data = flat_batch(*people)
         data.x.requires_grad_()
@@ -189,10 +189,10 @@ def test_compiled_flat_layers(options, compile_once):
 
 @pytest.mark.compile
 @pytest.mark.parametrize("cls", [GSTN, STGCN, NASTGCN, STGCNPlusPlus])
-def test_compiled_network(cls, compile_once):
+def test_compiled_network(cls, inductor):
     model = cls(AWKWARD, 4, widths=(6, 8))
-    compiled = compile_once(model)
-    for people in 3, 4, 5, 40:
+    compiled = inductor(model)
+    for people in 3, 4, 5, 9:
         x = torch.randn(people, 6, 7, 3, requires_grad=True)
         person_batch = torch.arange(people).clamp(max=1)
         with torch.compiler.set_stance(

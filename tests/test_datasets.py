@@ -227,3 +227,16 @@ def test_real_nw_ucla(real_data, tmp_path):
     view = NWUCLA(tmp_path / "all_sqe", views=[1])
     assert len(view) == 516
     assert view[0].x.equal(train[0].x)
+
+
+def test_generated_clips_never_mix_with_real_ones(raw):
+    generate_ntu(raw / "demo", 1, (2, 3))
+    with pytest.raises(ValueError, match="demo has generated clips"):
+        NTU(raw)
+
+
+def test_an_open_data_set_outlives_its_store(raw):
+    expected, dataset = read(raw / f"{NAMES[0]}.skeleton").x, NTU(raw)
+    write_clip(raw, NAMES[0], speed=1)
+    NTU(raw)
+    assert dataset[0].x.equal(expected)

@@ -1,6 +1,7 @@
 """The CPU's fast paths in float32, against the plain path that float64 takes."""
 
 import copy
+from functools import partial
 
 import networkx as nx
 import pytest
@@ -15,7 +16,12 @@ from pyg_skeleton.nn.spectral import spectral_conv, spectral_pays
 from tests.helpers import AWKWARD, randomize
 from tests.oracles import temporal_loop
 
-every_model = pytest.mark.parametrize("cls", [GSTN, STGCN, NASTGCN, STGCNPlusPlus])
+MODELS = {cls.__name__: cls for cls in (GSTN, STGCN, NASTGCN, STGCNPlusPlus)}
+MODELS["GSTN-per-frame"] = partial(GSTN, per_clip=False)
+MODELS["GSTN-sparse"] = partial(GSTN, kernel="sparse", hops=2)
+MODELS["GSTN-sparse-per-frame"] = partial(GSTN, kernel="sparse", per_clip=False)
+MODELS["STGCN-sparse"] = partial(STGCN, kernel="sparse")
+every_model = pytest.mark.parametrize("cls", MODELS.values(), ids=MODELS)
 
 
 def error(actual, expected):
@@ -139,22 +145,6 @@ def test_auto_takes_the_sparse_kernel_for_large_sparse_graphs_only():
     assert kernels(543) == [True, False, False]
 
 
-@pytest.mark.parametrize("cls", [GSTN, STGCN])
-def test_sparse_kernel_in_chunks(cls, monkeypatch):
-    monkeypatch.setattr(backend, "CHUNK_BYTES", 6000)
-    model = randomize(cls(AWKWARD, 4, widths=(8, 12), kernel="sparse"))
-    plain, x = (
-        copy.deepcopy(model).double(),
-        torch.randn(5, 9, 7, 3, requires_grad=True),
-    )
-    outputs = model(x), plain(x.double())
-    assert error(*outputs) < 1e-4
-    assert (
-        error(*(torch.autograd.grad(out.square().sum(), x)[0] for out in outputs))
-        < 1e-4
-    )
-
-
 @torch.no_grad()
 def test_a_hook_on_a_block_sees_the_whole_batch(monkeypatch):
     monkeypatch.setattr(backend, "CHUNK_BYTES", 6000)
@@ -178,3 +168,11 @@ def test_function_transforms_and_second_derivatives():
     assert error(torch.func.grad(loss)(x), gradient.double()) < 1e-5
     conv.double()
     assert error(second, curvature(x.double())[1]) < 1e-5
+
+
+@torch.no_grad()
+def test_inference_does_not_hide_nan():
+    x = torch.randn(1, 4, 7, 3)
+    x[0, 1, 2] = torch.nan
+    with pytest.raises(ValueError, match="NaN"):
+        STGCN(AWKWARD, 4, widths=[8]).eval()(x)

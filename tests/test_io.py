@@ -178,3 +178,20 @@ def test_nw_ucla(read_text):
 def test_an_unknown_format_is_refused(read_text):
     with pytest.raises(ReadError, match=r"clip\.avi"):
         read_text("", "clip.avi")
+
+
+def test_two_people_who_both_get_new_ids(read_text):
+    left, right = walker(80, 0.004), walker(80, 0.003, seed=1) + np.float32([2, 0, 0])
+    left[40:, :, 0], right[:50, :, 0] = left[40, :, 0], right[50, :, 0]
+    frames = [
+        [(1 + 2 * (t >= 40), left[t]), (2 + 2 * (t >= 50), right[t])] for t in range(80)
+    ]
+    assert_people(read_text(ntu_text(frames)), left, right)
+
+
+def test_a_jittery_ghost_does_not_outrank_a_quiet_person(read_text):
+    person = walker(80, 0.001)
+    frames = alone(person)
+    for t, pose in enumerate(walker(12, 0.014, seed=1)):
+        frames[t].insert(0, (ID + 1, pose))
+    np.testing.assert_array_equal(read_text(ntu_text(frames)).dense()[0], person)

@@ -95,3 +95,13 @@ def test_train_ntu_example(generated, tmp_path, monkeypatch, capsys):
     assert lines[-1].startswith("Test accuracy")
     assert "generated" in lines[-1]
     NASTGCN(Layout.named("ntu25"), 60, 6, [8]).load_state_dict(load_file(weights))
+
+
+def test_a_test_set_that_cannot_be_scored_stops_before_training():
+    model = tiny()
+    before = model.head.weight.clone()
+    with pytest.raises(ValueError, match="6 to 9 frames"):
+        fit(model, clips(0, 1), [*clips(0), random_clip(CHAIN, frames=9, y=1)])
+    with pytest.raises(ValueError, match="2 channels"):
+        fit(model, clips(0, 1), [random_clip(CHAIN, channels=2, y=1.0)])
+    assert model.head.weight.equal(before)

@@ -1,6 +1,7 @@
 import re
 import warnings
 from os import PathLike
+from os.path import dirname
 from pathlib import Path
 from typing import Any, Literal
 
@@ -61,6 +62,7 @@ class NTU(SkeletonDataset):
         root, size = Path(root).expanduser(), _num_classes(protocol)
 
         found = find_files(root, rf"{_NAME.pattern}\.skeleton|{_LIST}|{MARKER}")
+        self.generated = _is_generated(found)
         clips = by_clip_name(file for file in found if _NAME.match(file.name))
         files = {n.upper(): f for n, f in clips.items() if self.split_of(n, protocol)}
         if not files:
@@ -69,7 +71,6 @@ class NTU(SkeletonDataset):
                 f"{DATA_URL}, and put {' and '.join(ARCHIVES[: size // 60])} in that "
                 "folder, unpacked or not"
             )
-        self.generated = any(file.name == MARKER for file in found)
         if not self.generated:
             _check_both_halves(root, files, size)
             for name in _listed_as_missing(root, found, size):
@@ -110,6 +111,17 @@ def _numbers(name: str) -> list[int]:
     if not (match := _NAME.match(name)):
         raise ValueError(f"{name!r} is not an NTU name such as S001C002P003R002A013")
     return [int(number) for number in match.groups()]
+
+
+def _is_generated(found: list[RawFile]) -> bool:
+    marked = {dirname(str(file)) for file in found if file.name == MARKER}
+    for file in found if marked else []:
+        if _NAME.match(file.name) and dirname(str(file)) not in marked:
+            raise ValueError(
+                f"{min(marked)} has generated clips, which would mix with {file}. "
+                "Move that folder out of the data set's"
+            )
+    return bool(marked)
 
 
 def _check_both_halves(root: Path, files: dict[str, RawFile], size: int) -> None:

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import torch
 from filelock import FileLock
-from platformdirs import user_cache_path
 from torch.utils.data import DataLoader
 
 from pyg_skeleton.datasets.raw import RawFile, RawReader
@@ -32,8 +31,9 @@ def prepare(
     log: bool = True,
 ) -> ClipStore:
     """The store of ``files``, which replaces any older one of this title and root."""
-    cache_dir = cache_dir or os.environ.get("PYG_SKELETON_CACHE")
-    cache = Path(cache_dir or user_cache_path("pyg_skeleton")).expanduser().resolve()
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "pyg_skeleton")
+    cache_dir = cache_dir or os.environ.get("PYG_SKELETON_CACHE") or usual
+    cache = Path(cache_dir).expanduser().resolve()
     home = cache / f"{title}-{_digest(root.resolve())}"
     state = [(name, file.size, file.stamp) for name, file in files.items()]
     store = ClipStore(home / _digest((FORMAT_VERSION, state)))
@@ -45,7 +45,7 @@ def prepare(
             for other in home.iterdir():
                 if other != store.path:
                     shutil.rmtree(other, ignore_errors=True)
-    return store
+        return store.open()
 
 
 def _digest(value: object) -> str:

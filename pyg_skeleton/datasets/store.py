@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -49,10 +49,15 @@ class ClipStore:
 
     def is_complete(self) -> bool:
         try:
-            fresh = ClipStore(self.path)
-            return (self.path / "clips.bin").stat().st_size == 4 * fresh._offsets[-1]
+            size = 4 * ClipStore(self.path)._offsets[-1]
+            return (self.path / "clips.bin").stat().st_size == size
         except (OSError, ValueError):
             return False
+
+    def open(self) -> Self:
+        """Maps the files now, so that a newer store cannot take them away."""
+        _ = self._values
+        return self
 
     @cached_property
     def names(self) -> list[str]:

@@ -1,5 +1,6 @@
 """Telling people from the furniture and reflections that a Kinect also tracks."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -32,6 +33,14 @@ class Track:
         return float((np.square(x - mean) * seen).sum() / seen.sum())
 
     @property
+    def activity(self) -> float:
+        """Motion times duration, so that a brief jitter does not outrank a person."""
+        return self.motion * len(self.frames)
+
+    def place(self, index: int) -> np.ndarray:
+        return self.x[index].sum(0, dtype=float) / self.seen[index].sum()
+
+    @property
     def is_wide(self) -> bool:
         xy = np.where(self.seen[..., None] > 0, self.x[..., :2].astype(float), np.nan)
         width, height = (np.nanmax(xy, axis=1) - np.nanmin(xy, axis=1)).T
@@ -39,21 +48,41 @@ class Track:
 
 
 def select_people(tracks: list[Track], num_frames: int, num_joints: int) -> Arrays:
-    """Packs the real tracks into at most two people, the most active first.
-
-    Tracks that never overlap share a slot, since a person can get a new id.
-    """
-    x = np.zeros((MAX_PEOPLE, num_frames, num_joints, 3), np.float32)
+    """Joins the real tracks into at most two people, the more active first."""
+    people = (
+        _join(_real(tracks), num_frames) if len(tracks) > 1 else [tracks] * len(tracks)
+    )
+    x = np.zeros((len(people), num_frames, num_joints, 3), np.float32)
     seen = np.zeros(x.shape[:-1], np.float32)
-    taken = np.zeros(x.shape[:2], bool)
-    for track in _real(tracks) if len(tracks) > 1 else tracks:
-        for slot in range(MAX_PEOPLE):
-            if not taken[slot, track.frames].any():
-                taken[slot, track.frames] = True
-                x[slot, track.frames], seen[slot, track.frames] = track.x, track.seen
-                break
-    people = taken.any(1).sum()
-    return x[:people], seen[:people]
+    for slot, person in enumerate(people):
+        for track in person:
+            x[slot, track.frames], seen[slot, track.frames] = track.x, track.seen
+    return x, seen
+
+
+def _join(tracks: list[Track], num_frames: int) -> list[list[Track]]:
+    """A person can get a new id, so a track continues whoever left nearest to it."""
+    kept, crowd = [], np.zeros(num_frames, int)
+    for track in sorted(tracks, key=lambda track: -track.activity):
+        if crowd[track.frames].max() < MAX_PEOPLE:
+            crowd[track.frames] += 1
+            kept.append(track)
+
+    people: list[list[Track]] = [[] for _ in range(MAX_PEOPLE)]
+    taken = np.zeros((MAX_PEOPLE, num_frames), bool)
+    for track in sorted(kept, key=lambda track: track.frames[0]):
+        gaps = {
+            slot: math.dist(person[-1].place(-1), track.place(0))
+            if person
+            else math.inf
+            for slot, person in enumerate(people)
+            if not taken[slot, track.frames].any()
+        }
+        if gaps:
+            slot = min(gaps, key=gaps.__getitem__)
+            taken[slot, track.frames] = True
+            people[slot].append(track)
+    return sorted(filter(None, people), key=lambda p: -sum(t.activity for t in p))
 
 
 def _real(tracks: list[Track]) -> list[Track]:
@@ -62,6 +91,4 @@ def _real(tracks: list[Track]) -> list[Track]:
     tracks = [track for track in tracks if len(track.frames) >= enough]
     # A person who lies down is wide too, and must not lose to a still chair.
     upright = [track for track in tracks if not track.is_wide]
-    if any(track.motion > STILL for track in upright):
-        tracks = upright
-    return sorted(tracks, key=lambda track: -track.motion)
+    return upright if any(track.motion > STILL for track in upright) else tracks

@@ -7,6 +7,7 @@ from torch_geometric.utils import scatter
 
 from pyg_skeleton.layout import Layout
 from pyg_skeleton.nn.backend import chunk_size, on_onednn
+from pyg_skeleton.nn.checks import require
 
 
 class SkeletonNetwork(Module):
@@ -63,7 +64,7 @@ class SkeletonNetwork(Module):
                 Without it, all the people are in one clip.
             batch_size: The number of clips. It saves a host synchronisation.
         """
-        self._check(x)
+        self.check_input(x)
         if person_batch is None:
             person_batch, batch_size = x.new_zeros(x.size(0), dtype=torch.long), 1
         slots = self.person_slots or 1
@@ -82,10 +83,12 @@ class SkeletonNetwork(Module):
 
     def forward_features(self, x: Tensor) -> Tensor:
         """The last block's output, of shape ``[P, T', V, width]``."""
-        self._check(x)
+        self.check_input(x)
         if self.input_norm is not None:
             x = self.input_norm(x.flatten(2).flatten(0, 1)).view(x.shape)
         if on_onednn(x) and not torch.is_grad_enabled():
+            # A fused ReLU turns NaN into zero, which would hide it.
+            require(x.isfinite(), "The input has NaN or infinite values")
             # A few people at a time stay in cache.
             size = chunk_size(x, growth=self.first_width / self.in_channels)
             if size < len(x) and not any(map(_sees_whole_batch, self.modules())):
@@ -95,7 +98,8 @@ class SkeletonNetwork(Module):
     def run_blocks(self, x: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def _check(self, x: Tensor) -> None:
+    def check_input(self, x: Tensor) -> None:
+        """Raises an error unless ``x`` has the shape that this network takes."""
         name = self.__class__.__name__
         if not isinstance(x, torch.Tensor) or x.dim() != 4:
             raise ValueError(

@@ -32,7 +32,7 @@ def convolve(
 
     if fast and dilation == 1 and spectral_pays(x, weight, stride):
         out = _plus(spectral_conv(x, weight, stride), bias)
-    elif fast and finish is not None and finish.norm is None:
+    elif fast and finish and finish.norm is None and not torch.is_grad_enabled():
         return _fused(x, weight, bias, stride, dilation, finish)
     elif bias is not None and bias.dim() == 2:
         out = _plus(_direct(x, weight, None, stride, dilation, fast), bias)
@@ -70,9 +70,11 @@ def _fused(
     """Adds and activates as it writes, through the operator that Inductor uses."""
     dtype, added, slope = compute_dtype(x), finish.residual, finish.slope
     bias = None if bias is None else bias.to(dtype)
+    shape = *x[:, ::stride].shape[:3], len(weight)
+    added = None if added is None else added.reshape(shape)
     if bias is not None and bias.dim() == 2:
         # At full size, since oneDNN is a hundred times slower if it must broadcast.
-        full = bias.expand(*x[:, ::stride].shape[:3], -1)
+        full = bias.expand(shape)
         added, bias = full.contiguous() if added is None else added + full, None
 
     conv = torch.ops.mkldnn._convolution_pointwise

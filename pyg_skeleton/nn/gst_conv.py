@@ -9,6 +9,7 @@ from torch_geometric.nn.inits import constant
 from torch_geometric.typing import OptTensor
 
 from pyg_skeleton.nn.backend import compute_dtype
+from pyg_skeleton.nn.checks import require_channels
 from pyg_skeleton.nn.convolve import convolve
 from pyg_skeleton.nn.encoding import CentralityEncoding, JointEncoding
 from pyg_skeleton.nn.finish import Finish
@@ -155,6 +156,7 @@ class GSTConv(KernelConv):
                 "'edge_weight' must be floating-point. Pass 'joint=' and 'frame=' by "
                 "keyword, and no 'edge_type'"
             )
+        require_channels(x, self.in_channels)
         form = x, edge_index, self.num_joints, self.per_clip
         if joint is None and frame is None and person is None:
             grid = JointGrid(*form)

@@ -43,6 +43,8 @@ def mix_and_project(
         return convolve(mix(x, coefficients), weight, bias, finish=rest)
 
     residual = None if finish is None else finish.residual
+    if residual is not None:  # A layer may have regrouped the frames of x.
+        residual = residual.reshape(*x.shape[:3], len(weight))
     return in_chunks(project, growth, x, coefficients, residual)
 
 

@@ -10,7 +10,7 @@ from torch_geometric.typing import OptPairTensor, OptTensor  # noqa: F401 (for p
 from torch_geometric.utils import scatter
 
 from pyg_skeleton.nn.backend import compute_dtype
-from pyg_skeleton.nn.checks import require
+from pyg_skeleton.nn.checks import require, require_channels
 from pyg_skeleton.nn.finish import Finish
 from pyg_skeleton.nn.kernel_conv import Kernel, KernelConv, Reduction
 from pyg_skeleton.nn.mix import dense_mix, mix_and_project
@@ -148,8 +148,7 @@ class PartitionConv(KernelConv):
         return self.kernel == "dense"
 
     def _check(self, x: Tensor, edge_index: Tensor, edge_type: OptTensor) -> None:
-        if x.size(-1) != self.in_channels:
-            raise ValueError(f"Expected {self.in_channels} channels (got {x.size(-1)})")
+        require_channels(x, self.in_channels)
         if edge_type is None or edge_type.is_floating_point():
             raise ValueError(
                 "PartitionConv needs an integer 'edge_type' as its third argument. "
@@ -167,10 +166,10 @@ class PartitionConv(KernelConv):
             "'batch.dense()', pass the layout's edges",
         )
         if x.dim() == 2 and edge_index.size(1) > 0:
-            # Trailing nodes may lack edges, but not a whole number of frames.
+            # Some trailing nodes may lack edges, but not half of a sizeable graph.
             spanned = edge_index.max() + 1
             require(
-                (spanned == x.size(-2)) | (x.size(-2) % spanned != 0),
+                x.size(-2) - spanned < spanned.clamp(min=8),
                 "'edge_index' covers only the first frame of 'x'. With a layout's "
                 "edges, pass 'batch.dense()'; with the flat 'batch.x', pass the edges "
                 "that 'T.SkeletonGraph()' adds",

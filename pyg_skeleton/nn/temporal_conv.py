@@ -6,7 +6,7 @@ from torch.nn import Module, Parameter
 from torch_geometric.nn.inits import zeros
 from torch_geometric.typing import OptTensor
 
-from pyg_skeleton.nn.checks import require_time_axis
+from pyg_skeleton.nn.checks import require_channels, require_time_axis
 from pyg_skeleton.nn.convolve import convolve
 from pyg_skeleton.nn.finish import Finish
 
@@ -63,6 +63,7 @@ class TemporalConv(Module):
     ) -> Tensor:
         """``edge_index`` is ignored; it lets the layer sit among graph layers."""
         require_time_axis(x, "TemporalConv")
+        require_channels(x, self.in_channels)
         people = x.reshape(-1, *x.shape[-3:])
         out = convolve(
             people, self.weight, self.bias, self.stride, self.dilation, finish

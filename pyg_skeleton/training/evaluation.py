@@ -43,7 +43,7 @@ def evaluate(
 
     The model is left on that device, in evaluation mode.
     """
-    split = checked_split(model, clips)
+    split = checked_split(model, clips, batch_size)
     return score(model, split, make_accelerator(), batch_size, num_workers, log)
 
 

@@ -32,7 +32,7 @@ class Split(NamedTuple):
     y: Tensor
 
 
-def checked_split(model: SkeletonNetwork, clips: Clips) -> Split:
+def checked_split(model: SkeletonNetwork, clips: Clips, batch_size: int) -> Split:
     """Refuses clips that the model cannot take; names and skips empty ones."""
     if isinstance(clips, SkeletonDataset):
         names, labels = clips.names, clips.y.tolist()
@@ -60,6 +60,7 @@ def checked_split(model: SkeletonNetwork, clips: Clips) -> Split:
         raise ValueError("This data set has no clip with a person in it")
     if empty := [name for name, count in zip(names, people, strict=True) if not count]:
         warnings.warn(f"Skipping clips with nobody: {', '.join(empty)}", stacklevel=3)
+    model.check_input(collate([clips[row] for row in rows[:batch_size]]).x)
     y = torch.tensor([labels[row] for row in rows])
     return Split(Subset(clips, rows), [names[row] for row in rows], y)  # type: ignore[arg-type]
 
@@ -100,6 +101,11 @@ def make_loader(
 
 def collate(clips: list[SkeletonData]) -> Inputs:
     """Only what a network needs of a batch, which is far less than PyG builds."""
+    for clip in clips:
+        if not len(clip.x):
+            warnings.warn(
+                f"A transform left nobody in {clip.get('name')}", stacklevel=1
+            )
     x, y = (torch.cat([clip[key] for clip in clips]) for key in ("x", "y"))
     batch = SkeletonData(x=x, clip_shape=[clip.clip_shape for clip in clips])
     return Inputs(batch.dense(), batch.person_batch(), y)

@@ -59,15 +59,14 @@ def fit(
     recipe = recipe or Recipe()
     accelerator = make_accelerator()
     log = log and accelerator.is_main_process
-    history = []
+    history, size = [], recipe.batch_size
     with torch.random.fork_rng(devices=[]):
-        train = checked_split(model, train_set)
-        test = None if test_set is None else checked_split(model, test_set)
+        train = checked_split(model, train_set, size)
+        test = None if test_set is None else checked_split(model, test_set, size)
         if test is not None:
             _check_classes(train, test)
 
         step = TrainingStep(model, recipe, accelerator)
-        size = recipe.batch_size
         loader = make_loader(train, size, accelerator, num_workers, shuffle=True)
         for number in range(1, recipe.epochs + 1):
             history.append(epoch := _run_epoch(step, loader, number, log))

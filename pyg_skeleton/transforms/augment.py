@@ -33,9 +33,9 @@ class RandomRotate(SkeletonTransform):
     def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
         require_coordinates(self, x, 2, 3)
         planes = [(1, 2), (2, 0), (0, 1)] if x.size(-1) == 3 else [(0, 1)]
-        limits = self.degrees
-        if not isinstance(limits, Sequence):
-            limits = [limits] * len(planes)
+        limits = np.ravel(self.degrees).tolist()
+        if len(limits) == 1:
+            limits *= len(planes)
         if len(limits) != len(planes):
             raise ValueError(f"{self} needs {len(planes)} angles in {x.size(-1)}D")
 

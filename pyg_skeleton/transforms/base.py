@@ -15,9 +15,12 @@ class ClipTransform(BaseTransform):
     """A transform of one clip. Given a batch, it transforms each clip apart."""
 
     def forward(self, data: SkeletonData) -> SkeletonData:
-        if isinstance(data, Batch):
-            return Batch.from_data_list([self(clip) for clip in data.to_data_list()])
-        return self.forward_clip(data)
+        if not isinstance(data, Batch):
+            return self.forward_clip(data)
+        out = Batch.from_data_list([self(clip) for clip in data.to_data_list()])
+        for key in set(data.keys()) - set(out.keys()):  # Set after collation.
+            out[key] = data[key]
+        return out
 
     @abstractmethod
     def forward_clip(self, clip: SkeletonData) -> SkeletonData: ...

@@ -120,7 +120,7 @@ class RandomCrop(SkeletonTransform):
 
     def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
         length = self.length
-        if not isinstance(length, int | float):
+        if isinstance(length, tuple | list):
             length = uniform(*length)
         return _crop(x, confidence, length, place=uniform(0, 1))
 

@@ -31,6 +31,14 @@ def pytest_benchmark_update_json(config, benchmarks, output_json):
 SKIPPED = pytest.StashKey[list]()
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _wake_the_threads():
+    """A process's first parallel work is slow, whatever it is."""
+    x, deadline = torch.randn(500, 500), time.perf_counter() + 3
+    while time.perf_counter() < deadline:
+        x @ x
+
+
 @pytest.fixture(autouse=True)
 def _seed():
     torch.manual_seed(0)

@@ -87,7 +87,9 @@ def networks(results):
         ]
     header = ["Network", "Work", "Clips", "Baseline, eager", "Baseline, best", "Ours"]
     header += ["Speed-up", "Ours / floor", "Peak MB, ours / leanest baseline"]
-    sources = {c["network"]: c["baseline"] for c, _ in races(results, "network")}
+    sources = {
+        case["network"]: case["baseline"] for case, _ in races(results, "network")
+    }
     baselines = "; ".join(f"{source} for {name}" for name, source in sources.items())
     return rows and f"Baselines: {baselines}.\n\n{table(header, rows)}"
 
@@ -146,7 +148,8 @@ def kernels(results, image):
     parts = [
         f"![Dense and sparse kernels by number of joints]({image.name})",
         "Forward and backward in float32, on 128 frames of 64 channels, with peak MB "
-        "in brackets. PyG is `TransformerConv` or `RGCNConv` on the same pairs.",
+        "in brackets. PyG is `TransformerConv` or `RGCNConv` on the same pairs. "
+        '"Over 4 GB" is an estimate for the whole batch at once, as on a GPU.',
         table(["Layer", "Joints", *KERNELS, "auto", "auto / floor"], rows),
         f'`kernel="auto"` is within 10% of the better kernel in {close} of all '
         f"{len(cases)} cases. At worst it takes {worst:.2f} times as long ({where}).",

@@ -55,14 +55,14 @@ def build(layer, layout):
     return PartitionConv(CHANNELS, CHANNELS, count), edges, theirs, edges[:2]
 
 
-def variant(conv, kernel, reduction="scatter"):
+def variant(conv, kernel, reduction="auto"):
     conv = copy.deepcopy(conv)
     conv.kernel, conv.reduction = kernel, reduction
     return conv
 
 
 def estimated_bytes(name, conv, frames, joints, pairs):
-    """A few live copies of the largest tensor, as measured on smaller cases."""
+    """A few live copies of the largest tensor, for the whole batch at once."""
     if name == "dense":
         maps = frames * HEADS if isinstance(conv, GSTConv) else conv.num_partitions
         return 4 * 6 * maps * joints**2
@@ -92,6 +92,8 @@ def test_kernels(
         "dense": variant(ours, "dense"),
         "scatter": variant(ours, "sparse", "scatter"),
     }
+    if isinstance(ours, PartitionConv) and (device, backward) == ("cpu", False):
+        entries["fused"] = variant(ours, "sparse")
     if WITH_TORCH_SCATTER:
         entries["segment"] = variant(ours, "sparse", "segment")
     entries["PyG"] = theirs
@@ -139,5 +141,6 @@ def test_kernels(
     case |= {"batch": batch, "precision": precision, "work": work}
     case |= measure.floor(device, precision, flops, 2 * passes * x.nbytes)
     with torch.set_grad_enabled(backward), measure.autocast(device, precision):
-        case["auto"] = "dense" if ours.uses_dense(x, graph[0]) else "scatter"
+        sparse = "fused" if "fused" in entries else "scatter"
+        case["auto"] = "dense" if ours.uses_dense(x, graph[0]) else sparse
     race(contestants, case, seconds=0.3)

@@ -1,6 +1,7 @@
 """The CPU's fast paths in float32, against the plain path that float64 takes."""
 
 import copy
+import math
 from functools import partial
 
 import networkx as nx
@@ -14,7 +15,7 @@ from pyg_skeleton.models import GSTN, NASTGCN, STGCN, STGCNPlusPlus
 from pyg_skeleton.nn import GSTConv, PartitionConv, TemporalConv, backend, convolve
 from pyg_skeleton.nn.spectral import spectral_conv, spectral_pays
 from tests.helpers import AWKWARD, randomize
-from tests.oracles import temporal_loop
+from tests.oracles import partition_loop, temporal_loop
 
 MODELS = {cls.__name__: cls for cls in (GSTN, STGCN, NASTGCN, STGCNPlusPlus)}
 MODELS["GSTN-per-frame"] = partial(GSTN, per_clip=False)
@@ -176,3 +177,18 @@ def test_inference_does_not_hide_nan():
     x[0, 1, 2] = torch.nan
     with pytest.raises(ValueError, match="NaN"):
         STGCN(AWKWARD, 4, widths=[8]).eval()(x)
+
+
+@pytest.mark.parametrize("shape", [(3, 40, 7), (900, 7), (7,)])
+@pytest.mark.parametrize(("bfloat16", "tolerance"), [(False, 1e-6), (True, 2e-2)])
+@torch.no_grad()
+def test_fused_messages_match_the_loop(shape, bfloat16, tolerance):
+    channels = 2**15 // math.prod(shape) + 1
+    conv = randomize(PartitionConv(channels, 5, kernel="sparse"))
+    conv.message = None  # The fused product must not call it.
+    edge_index, edge_type, edge_weight = AWKWARD.partition()
+    graph = edge_index, edge_type, torch.rand_like(edge_weight)
+    x = torch.randn(*shape, channels)
+    with torch.autocast("cpu", enabled=bfloat16):
+        out = conv(x, *graph)
+    assert error(out, partition_loop(conv.double(), x.double(), *graph)) < tolerance

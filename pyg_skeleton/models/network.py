@@ -89,8 +89,8 @@ class SkeletonNetwork(Module):
         if on_onednn(x) and not torch.is_grad_enabled():
             # A fused ReLU turns NaN into zero, which would hide it.
             require(x.isfinite(), "The input has NaN or infinite values")
-            # A few people at a time stay in cache.
-            size = chunk_size(x, growth=self.first_width / self.in_channels)
+            # A few people at a time stay in cache, with a graph layer's three sums.
+            size = chunk_size(x, growth=3 * self.first_width / self.in_channels)
             if size < len(x) and not any(map(_sees_whole_batch, self.modules())):
                 return torch.cat([self.run_blocks(part) for part in x.split(size)])
         return self.run_blocks(x)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 # From 32 MB up, glibc maps fresh pages for every tensor, and faulting them in
 # takes longer than the arithmetic. Tensors below this size also stay in cache.
-CHUNK_BYTES = 10 * 2**20
+CHUNK_BYTES = 20 * 2**20
 
 
 def compute_dtype(x: Tensor) -> torch.dtype:
@@ -36,9 +36,7 @@ def chunk_size(x: Tensor, growth: float) -> int:
     """How much of axis 0 to take at once, if a result is ``growth`` times ``x``."""
     _keep_freed_memory()
     size = x.numel() * compute_dtype(x).itemsize * growth
-    # Training pays for each cut twice, with a copy of the gradient too.
-    limit = 2 * CHUNK_BYTES if torch.is_grad_enabled() else CHUNK_BYTES
-    return math.ceil(len(x) / math.ceil(size / limit))
+    return math.ceil(len(x) / math.ceil(size / CHUNK_BYTES))
 
 
 @cache

@@ -57,8 +57,8 @@ class GSTConv(KernelConv):
         bias: If set to :obj:`False`, the output has no additive bias.
         kernel: ``"dense"`` multiplies matrices, ``"sparse"`` passes messages
             between pairs of joints, and ``"auto"`` chooses by shape.
-        reduction: How the sparse kernel sums messages: ``"scatter"``, or
-            ``"segment"`` for sorted segments with torch-scatter.
+        reduction: How the sparse kernel sums messages: ``"scatter"``,
+            ``"segment"`` (with torch-scatter), or ``"auto"`` for the fastest.
         **kwargs: Additional arguments of :class:`MessagePassing`.
 
     Shapes:
@@ -87,7 +87,7 @@ class GSTConv(KernelConv):
         max_degree: int | None = None,
         bias: bool = True,
         kernel: Kernel = "auto",
-        reduction: Reduction = "scatter",
+        reduction: Reduction = "auto",
         **kwargs: Any,
     ) -> None:
         super().__init__(kernel, reduction, **kwargs)

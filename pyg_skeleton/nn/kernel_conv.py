@@ -4,10 +4,10 @@ import torch
 import torch_geometric.typing
 from torch import Tensor
 from torch_geometric.nn import MessagePassing
-from torch_geometric.utils import scatter, segment
+from torch_geometric.utils import segment
 
 Kernel = Literal["auto", "dense", "sparse"]
-Reduction = Literal["scatter", "segment"]
+Reduction = Literal["auto", "scatter", "segment"]
 
 
 class KernelConv(MessagePassing):
@@ -40,8 +40,10 @@ class KernelConv(MessagePassing):
         return inputs
 
     def aggregate(self, inputs: Tensor, index: Tensor, dim_size: int) -> Tensor:
-        if self.reduction == "scatter":
-            return scatter(inputs, index, dim=0, dim_size=dim_size)
+        if self.reduction != "segment":
+            # The backward pass of scatter_add is up to ten times slower than this.
+            out = inputs.new_zeros(dim_size, *inputs.shape[1:])
+            return out.index_add_(0, index, inputs)
         # The layers have sorted their edges by target.
         targets = torch.arange(dim_size + 1, device=index.device)
         return segment(inputs, torch.searchsorted(index.contiguous(), targets))

@@ -9,7 +9,7 @@ from torch_geometric.nn.inits import zeros
 from torch_geometric.typing import OptPairTensor, OptTensor  # noqa: F401 (for propagate_type)
 from torch_geometric.utils import scatter
 
-from pyg_skeleton.nn.backend import compute_dtype
+from pyg_skeleton.nn.backend import compute_dtype, on_onednn
 from pyg_skeleton.nn.checks import require, require_channels
 from pyg_skeleton.nn.finish import Finish
 from pyg_skeleton.nn.kernel_conv import Kernel, KernelConv, Reduction
@@ -38,8 +38,8 @@ class PartitionConv(KernelConv):
         bias: If set to :obj:`False`, the layer learns no additive bias.
         kernel: ``"dense"`` multiplies by the graph's matrix, ``"sparse"``
             passes messages along edges, and ``"auto"`` chooses by shape.
-        reduction: How the sparse kernel sums messages: ``"scatter"``, or
-            ``"segment"`` for sorted segments with torch-scatter.
+        reduction: How the sparse kernel sums messages: ``"scatter"``,
+            ``"segment"`` (with torch-scatter), or ``"auto"`` for the fastest.
         **kwargs: Additional arguments of :class:`MessagePassing`.
 
     Shapes:
@@ -57,7 +57,7 @@ class PartitionConv(KernelConv):
         num_partitions: int = 3,
         bias: bool = True,
         kernel: Kernel = "auto",
-        reduction: Reduction = "scatter",
+        reduction: Reduction = "auto",
         **kwargs: Any,
     ) -> None:
         super().__init__(kernel, reduction, **kwargs)
@@ -108,12 +108,12 @@ class PartitionConv(KernelConv):
             matrix = matrix.view(1, nodes, partitions, nodes)
             out = mix_and_project(dense_mix, grid, matrix, partitions, *projection)
         else:
-            edges = torch.stack([source, slot])
-            if self.reduction == "segment":
+            edges, fused = torch.stack([source, slot]), self._fuses_messages(x)
+            if fused or self.reduction == "segment":
                 order = slot.argsort(stable=True)
                 edges, weight = edges[:, order], weight[order]
-            mix = partial(self._sparse_mix, edges)
-            growth = max(partitions, edges.size(1) / max(nodes, 1))
+            mix = partial(self._fused_mix if fused else self._sparse_mix, edges)
+            growth = max(partitions, 0 if fused else edges.size(1) / max(nodes, 1))
             out = mix_and_project(mix, grid, weight[None], growth, *projection)
         return out.reshape(*x.shape[:-1], self.out_channels)
 
@@ -132,11 +132,32 @@ class PartitionConv(KernelConv):
     def message(self, x_j: Tensor, edge_weight: Tensor) -> Tensor:
         return edge_weight.view(-1, 1, 1, 1) * x_j
 
+    def _fused_mix(self, edges: Tensor, x: Tensor, weight: Tensor) -> Tensor:
+        """The same sums, as one sparse product that writes no messages."""
+        frame = torch.arange(x.shape[:2].numel()).unsqueeze(1)
+        slots = torch.arange(x.size(2) * self.num_partitions)
+        starts = torch.searchsorted(edges[1].contiguous(), slots)
+        out = torch.nn.functional.embedding_bag(
+            (edges[0] + frame * x.size(2)).flatten(),
+            x.flatten(0, 2),
+            (starts + frame * edges.size(1)).flatten(),
+            mode="sum",
+            per_sample_weights=weight.expand(len(frame), -1).flatten(),
+        )
+        return out.view(*x.shape[:3], -1)
+
+    def _fuses_messages(self, x: Tensor) -> bool:
+        # The fused product has no second derivative, and a slow first one.
+        if self.reduction != "auto" or torch.is_grad_enabled() or not on_onednn(x):
+            return False
+        return x.numel() >= 2**15 and not self._message_forward_hooks
+
     def uses_dense(self, x: Tensor, edge_index: Tensor) -> bool:
         """Whether this input goes to the dense kernel; tensor values play no part."""
         if self.kernel == "auto":
             # A message, or a sum of them, costs as much as this many matrix entries.
-            worth = 85 if compute_dtype(x).itemsize == 2 else 40
+            worth = 3.0 if self._fuses_messages(x) else 42.0
+            worth *= 1.4 if compute_dtype(x).itemsize == 2 else 1
             slots = x.size(-2) * self.num_partitions
             messages = edge_index.size(1) + slots
             return x.dim() > 2 and slots * x.size(-2) <= worth * messages

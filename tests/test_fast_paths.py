@@ -12,9 +12,16 @@ from hypothesis import strategies as st
 
 from pyg_skeleton import Layout
 from pyg_skeleton.models import GSTN, NASTGCN, STGCN, STGCNPlusPlus
-from pyg_skeleton.nn import GSTConv, PartitionConv, TemporalConv, backend, convolve
+from pyg_skeleton.nn import (
+    GSTConv,
+    PartitionConv,
+    TemporalConv,
+    backend,
+    convolve,
+    kernel_conv,
+)
 from pyg_skeleton.nn.spectral import spectral_conv, spectral_pays
-from tests.helpers import AWKWARD, randomize
+from tests.helpers import AWKWARD, assert_same_with_gradients, needs_scatter, randomize
 from tests.oracles import partition_loop, temporal_loop
 
 MODELS = {cls.__name__: cls for cls in (GSTN, STGCN, NASTGCN, STGCNPlusPlus)}
@@ -192,3 +199,24 @@ def test_fused_messages_match_the_loop(shape, bfloat16, tolerance):
     with torch.autocast("cpu", enabled=bfloat16):
         out = conv(x, *graph)
     assert error(out, partition_loop(conv.double(), x.double(), *graph)) < tolerance
+
+
+@needs_scatter
+def test_auto_sums_long_segments_with_torch_scatter(monkeypatch):
+    calls, segment = [], kernel_conv.segment
+    monkeypatch.setattr(
+        kernel_conv, "segment", lambda *a: calls.append(1) or segment(*a)
+    )
+    conv, x = (
+        PartitionConv(3, 5, 2, kernel="sparse"),
+        torch.randn(4, 3, 3, requires_grad=True),
+    )
+    for edges, expected_calls in (30, []), (900, [1]):
+        graph = (
+            torch.randint(3, (2, edges)),
+            torch.randint(2, [edges]),
+            torch.rand(edges),
+        )
+        out = conv(x, *graph)
+        assert calls == expected_calls
+        assert_same_with_gradients(out, partition_loop(conv, x, *graph), [x], 1e-3)

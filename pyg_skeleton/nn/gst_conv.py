@@ -250,10 +250,10 @@ class GSTConv(KernelConv):
         # Where the two cross on a CPU. Matrices gain more than messages do from
         # half precision, and their backward pass is the cheaper one.
         half = compute_dtype(x).itemsize == 2
-        edge = (
-            (3.2 if half else 1.3) if torch.is_grad_enabled() else (1.4 if half else 1)
-        )
-        return self.num_joints <= (100 if self.per_clip else 42) * self.hops * edge
+        inference, training = (1.4, 3.2) if half else (1.0, 1.3)
+        joints_per_hop = 100 if self.per_clip else 42
+        advantage = training if torch.is_grad_enabled() else inference
+        return self.num_joints <= joints_per_hop * self.hops * advantage
 
     def __repr__(self) -> str:
         return (

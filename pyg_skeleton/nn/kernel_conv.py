@@ -6,6 +6,8 @@ from torch import Tensor
 from torch_geometric.nn import MessagePassing
 from torch_geometric.utils import segment
 
+from pyg_skeleton.nn.backend import on_onednn
+
 Kernel = Literal["auto", "dense", "sparse"]
 Reduction = Literal["auto", "scatter", "segment"]
 
@@ -39,11 +41,18 @@ class KernelConv(MessagePassing):
         # The mask has entered through the edges' weights, where both kernels see it.
         return inputs
 
+    def uses_segments(self, messages: int, sums: int, like: Tensor) -> bool:
+        """Whether torch-scatter does the summing, which needs sorted messages."""
+        if self.reduction != "auto":
+            return self.reduction == "segment"
+        # It has measured faster only in training, on very long segments.
+        usable = torch_geometric.typing.WITH_TORCH_SCATTER and on_onednn(like)
+        return usable and torch.is_grad_enabled() and messages >= 150 * sums
+
     def aggregate(self, inputs: Tensor, index: Tensor, dim_size: int) -> Tensor:
-        if self.reduction != "segment":
+        if not self.uses_segments(inputs.size(0), dim_size, inputs):
             # The backward pass of scatter_add is up to ten times slower than this.
             out = inputs.new_zeros(dim_size, *inputs.shape[1:])
             return out.index_add_(0, index, inputs)
-        # The layers have sorted their edges by target.
         targets = torch.arange(dim_size + 1, device=index.device)
         return segment(inputs, torch.searchsorted(index.contiguous(), targets))

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import Parameter
 from torch_geometric.nn.inits import zeros
-from torch_geometric.typing import OptPairTensor, OptTensor  # noqa: F401 (for propagate_type)
+from torch_geometric.typing import OptPairTensor, OptTensor  # noqa: F401
 from torch_geometric.utils import scatter
 
 from pyg_skeleton.nn.backend import compute_dtype, on_onednn
@@ -109,7 +109,7 @@ class PartitionConv(KernelConv):
             out = mix_and_project(dense_mix, grid, matrix, partitions, *projection)
         else:
             edges, fused = torch.stack([source, slot]), self._fuses_messages(x)
-            if fused or self.reduction == "segment":
+            if fused or self.uses_segments(edges.size(1), nodes * partitions, x):
                 order = slot.argsort(stable=True)
                 edges, weight = edges[:, order], weight[order]
             mix = partial(self._fused_mix if fused else self._sparse_mix, edges)

@@ -105,7 +105,11 @@ def test_json_round_trip(tmp_path_factory, layout):
 
 def test_joints_by_name_from_a_file_and_a_graph(tmp_path):
     path = tmp_path / "chain.json"
-    given = {"Joints": ["a", "b", "c"], "bones": [["a", "b"], [1, "c"]], "center": "a"}
+    given = {
+        "Joints": ["a", "b", "c"],
+        "bones": [["a", "b"], [1.0, "2"]],
+        "center": "a",
+    }
     path.write_text(json.dumps(given), "utf-8-sig")
     assert Layout.from_json(path) == CHAIN
     assert Layout.from_networkx(nx.path_graph("abc"), name="chain") == CHAIN

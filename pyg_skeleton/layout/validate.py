@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from numbers import Integral
 from typing import Any
 
 MAX_JOINTS = 4096
@@ -18,9 +17,10 @@ def validated(fields: dict[str, Any]) -> dict[str, Any]:
     def joint(value: Any, what: str) -> int:
         if isinstance(value, str) and value in indices:
             return indices[value]
-        is_index = isinstance(value, Integral) and not isinstance(value, bool)
-        if is_index and 0 <= int(value) < len(names):
-            return int(value)
+        # Other tools write an index as 3.0 or "3".
+        index = str(value).removesuffix(".0")
+        if index.isdecimal() and int(index) < len(names):
+            return int(index)
         raise ValueError(
             f"{what} refers to joint {value!r}, which is neither a name in "
             f"'joints' nor an index from 0 to {len(names) - 1}"

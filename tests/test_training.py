@@ -105,3 +105,13 @@ def test_a_test_set_that_cannot_be_scored_stops_before_training():
     with pytest.raises(ValueError, match="2 channels"):
         fit(model, clips(0, 1), [random_clip(CHAIN, channels=2, y=1.0)])
     assert model.head.weight.equal(before)
+
+
+def test_a_short_run_evaluates_with_real_statistics():
+    model, train = tiny(), clips(0, 1, 0, 1)
+    fit(model, train, recipe=Recipe(1, lr=0, precision="float32"), log=False)
+    x = torch.cat([clip.dense() for clip in train])
+    evaluated = model.cpu().forward_features(x)
+    expected = model.train().forward_features(x)
+    torch.testing.assert_close(evaluated, expected, atol=0.1, rtol=0.1)
+    assert model.input_norm.momentum == 0.1

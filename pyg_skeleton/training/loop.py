@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from accelerate import Accelerator
 from torch import Tensor
+from torch.nn import BatchNorm1d
+from torch.utils.data import DataLoader
 
 from pyg_skeleton.models import SkeletonNetwork
 from pyg_skeleton.progress import progress_bar
@@ -68,6 +70,7 @@ def fit(
 
         step = TrainingStep(model, recipe, accelerator)
         loader = make_loader(train, size, accelerator, num_workers, shuffle=True)
+        _start_statistics(model, loader)
         for number in range(1, recipe.epochs + 1):
             history.append(epoch := _run_epoch(step, loader, number, log))
             if log:
@@ -122,7 +125,7 @@ class TrainingStep:
 
 
 def _run_epoch(
-    step: TrainingStep, loader: torch.utils.data.DataLoader, number: int, log: bool
+    step: TrainingStep, loader: DataLoader, number: int, log: bool
 ) -> Epoch:
     recipe, accelerator, start = step.recipe, step.accelerator, time.perf_counter()
     seeds = np.random.SeedSequence([recipe.seed, number, accelerator.process_index])
@@ -141,6 +144,22 @@ def _run_epoch(
             "normalise the clips"
         )
     return Epoch(loss / clips, correct / clips, time.perf_counter() - start)
+
+
+@torch.no_grad()
+def _start_statistics(model: SkeletonNetwork, loader: DataLoader) -> None:
+    """Sets new batch norms from one batch. Their initial variance of one fades
+    slowly, and would spoil the evaluation of a short run."""
+    norms = [module for module in model.modules() if isinstance(module, BatchNorm1d)]
+    if any(norm.num_batches_tracked for norm in norms):
+        return
+    momenta = [norm.momentum for norm in norms]
+    x = next(iter(loader)).x
+    for norm in norms:
+        norm.momentum = 1.0
+    model.forward_features(x)
+    for norm, momentum in zip(norms, momenta, strict=True):
+        norm.momentum = momentum
 
 
 def _check_classes(train: Split, test: Split) -> None:

@@ -124,9 +124,7 @@ class TrainingStep:
         return torch.stack([losses.detach(), correct, torch.ones_like(y)]).sum(1)
 
 
-def _run_epoch(
-    step: TrainingStep, loader: DataLoader, number: int, log: bool
-) -> Epoch:
+def _run_epoch(step: TrainingStep, loader: DataLoader, number: int, log: bool) -> Epoch:
     recipe, accelerator, start = step.recipe, step.accelerator, time.perf_counter()
     seeds = np.random.SeedSequence([recipe.seed, number, accelerator.process_index])
     torch.manual_seed(int(seeds.generate_state(1)[0]))

@@ -44,12 +44,13 @@ class ClipStore:
             (draft / "index.json").write_text(json.dumps(index), "utf-8")
             shutil.rmtree(self.path, ignore_errors=True)
             draft.rename(self.path)
+            self.__dict__ = {"path": self.path}  # Forgets what was read before.
         finally:
             shutil.rmtree(draft, ignore_errors=True)
 
     def is_complete(self) -> bool:
         try:
-            size = 4 * ClipStore(self.path)._offsets[-1]
+            size = 4 * self._offsets[-1]
             return (self.path / "clips.bin").stat().st_size == size
         except (OSError, ValueError):
             return False

@@ -49,9 +49,9 @@ class Track:
 
 def select_people(tracks: list[Track], num_frames: int, num_joints: int) -> Arrays:
     """Joins the real tracks into at most two people, the more active first."""
-    people = (
-        _join(_real(tracks), num_frames) if len(tracks) > 1 else [tracks] * len(tracks)
-    )
+    people = [[track] for track in tracks]
+    if len(tracks) > 1:
+        people = _join(_real(tracks), num_frames)
     x = np.zeros((len(people), num_frames, num_joints, 3), np.float32)
     seen = np.zeros(x.shape[:-1], np.float32)
     for slot, person in enumerate(people):

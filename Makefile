@@ -7,8 +7,8 @@ QUIET := --quiet --benchmark-quiet --disable-warnings -rfE
 
 demo: install
 	$(BIN)/python -c "from pyg_skeleton.datasets import generate_ntu; generate_ntu('build/demo')"
-	$(BIN)/python examples/train_ntu.py build/demo \
-		--widths 32 32 64 64 --frames 32 --epochs 15 --batch-size 16
+	$(BIN)/python examples/train_ntu.py build/demo --recipe default \
+		--epochs 15 --out build/demo-run --overwrite
 
 test: install
 	$(BIN)/python -m pytest $(ARGS)

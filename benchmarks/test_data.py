@@ -17,10 +17,11 @@ import torch
 import pyg_skeleton.transforms as T
 from benchmarks import peer
 from benchmarks.test_networks import FRAMES, build, runner
+from pyg_skeleton.data import dense_batch
 from pyg_skeleton.datasets import NTU, generate_ntu
 from pyg_skeleton.io import read
-from pyg_skeleton.training import Recipe, fit
-from pyg_skeleton.training.loading import collate
+from pyg_skeleton.training import Optimization, fit
+from pyg_skeleton.training.loading import Inputs
 
 CLIPS, BATCH = 500, 16
 TRANSFORM = T.Compose(
@@ -95,6 +96,7 @@ def test_preparation(race, folder):
 
 PREPARE = """
 import sys
+from pyg_skeleton.data import dense_batch
 from pyg_skeleton.datasets import NTU
 print(flush=True), input()
 NTU(sys.argv[1], cache_dir=sys.argv[2], log=False)
@@ -140,6 +142,10 @@ def test_preparation_memory(benchmark, folder, tmp_path, clips):
     benchmark.extra_info |= {"contestant": "ours", "peak": max(samples) - samples[0]}
 
 
+def collate(clips):
+    return Inputs(*dense_batch(clips), torch.cat([clip.y for clip in clips]))
+
+
 def batches(dataset):
     for start in range(0, len(dataset) - BATCH + 1, BATCH):
         yield [dataset[index] for index in range(start, start + BATCH)]
@@ -171,14 +177,16 @@ def test_epoch(race, dataset):
     """What the loop and its loader add to the steps themselves."""
     device = "cuda" if torch.cuda.is_available() else "cpu"
     clips = dataset.shuffle()[: len(dataset) if device == "cuda" else 8 * BATCH]
-    model, recipe = build("STGCN"), Recipe(epochs=1, batch_size=BATCH, lr=1e-3)
-    precision = "bfloat16" if recipe.uses_bfloat16(torch.device(device)) else "float32"
+    model, settings = build("STGCN"), Optimization(epochs=1, batch_size=BATCH, lr=1e-3)
+    precision = (
+        "bfloat16" if settings.uses_bfloat16(torch.device(device)) else "float32"
+    )
     ready = [collate(batch) for batch in batches(clips)]
     ready = [batch._make(tensor.to(device) for tensor in batch) for batch in ready]
     steps = [runner(model, batch, "training", precision) for batch in ready]
     contestants = {
         "the steps alone": lambda: [step() for step in steps],
-        "`fit`, with loading": lambda: fit(model, clips, recipe=recipe, log=False),
+        "`fit`, with loading": lambda: fit(model, clips, settings=settings, log=False),
     }
     title = f"an ST-GCN epoch of {len(clips)} clips, {precision}"
     race(contestants, {"kind": "pair", "device": device, "title": title}, memory=False)

@@ -9,9 +9,9 @@ from torch.utils.flop_counter import FlopCounterMode
 from benchmarks import measure, peer
 from benchmarks.plain import PlainNetwork
 from pyg_skeleton import Layout, models
-from pyg_skeleton.training import Recipe
+from pyg_skeleton.training import Optimization
 from pyg_skeleton.training.loading import Inputs
-from pyg_skeleton.training.loop import TrainingStep
+from pyg_skeleton.training.step import TrainingStep
 
 FRAMES, CLASSES = 100, 60
 # The number of people in each clip. On a GPU there are four times as many clips.
@@ -54,23 +54,22 @@ class Padded(torch.nn.Module):
 class OnDevice:
     """Stands in for accelerate, which allows a process only one device."""
 
+    num_processes = 1
+
     def __init__(self, device):
         self.device = torch.device(device)
 
-    def prepare(self, *objects):
-        return objects
-
-    def backward(self, loss):
-        loss.backward()
+    def prepare(self, model):
+        return model
 
 
 def runner(model, batch, work, precision, compiled=False):
     """A call that does the work once, on a copy of the model."""
     device, model = batch.x.device.type, copy.deepcopy(model).to(batch.x.device)
     if work == "training":
-        recipe = Recipe(lr=1e-3, precision=precision, compile=compiled)
-        step = TrainingStep(model, recipe, OnDevice(device))
-        return lambda: step(batch, progress=0.5)
+        settings = Optimization(precision=precision, compile=compiled)
+        step = TrainingStep(model, settings, OnDevice(device))
+        return lambda: step(batch, lr=1e-3)
     model.eval()
     if compiled:
         model.compile(mode="reduce-overhead" if device == "cuda" else None)

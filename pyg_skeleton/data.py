@@ -1,5 +1,6 @@
 """A clip of skeletons as a PyG graph."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -150,6 +151,13 @@ class SkeletonData(Data):
         if key == "frame":
             return self.num_people * self.num_frames
         return super().__inc__(key, value, *args, **kwargs)
+
+
+def dense_batch(clips: Sequence[SkeletonData]) -> tuple[Tensor, Tensor]:
+    """A network's ``x`` and ``person_batch``, which is far less than PyG builds."""
+    x, shapes = torch.cat([clip.x for clip in clips]), [c.clip_shape for c in clips]
+    batch = SkeletonData(x=x, clip_shape=shapes)
+    return batch.dense(), batch.person_batch()
 
 
 def _as_float(array: ArrayLike | Tensor) -> Tensor:

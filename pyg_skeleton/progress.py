@@ -8,6 +8,13 @@ from rich.progress import (
 )
 
 
+def printable(text: object) -> str:
+    """The text with control characters spelled out, so that a terminal obeys none."""
+    return "".join(
+        c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in str(text)
+    )
+
+
 def progress_bar(show: bool) -> Progress:
     """A bar on standard error that goes when it is done. Logs get none."""
     console = Console(stderr=True)

@@ -6,6 +6,7 @@ import torch
 from hypothesis import settings
 
 from pyg_skeleton import Layout
+from pyg_skeleton.cli import main
 from pyg_skeleton.datasets import generate_ntu
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True)
@@ -39,6 +40,20 @@ def ntu():
 @pytest.fixture(scope="session")
 def generated(tmp_path_factory):
     return generate_ntu(tmp_path_factory.mktemp("generated"), 6, frames=(16, 24))
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command in this process, and returns its exit status and output."""
+
+    def run(*arguments, status=0):
+        with pytest.raises(SystemExit) as exited:
+            main([str(argument) for argument in arguments])
+        output = capsys.readouterr()
+        assert exited.value.code == status, output
+        return output.out + output.err
+
+    return run
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ import torch_geometric.typing
 from hypothesis import strategies as st
 
 from pyg_skeleton import Layout, SkeletonData
+from pyg_skeleton.training import Recipe
 
 needs_scatter = pytest.mark.skipif(
     not torch_geometric.typing.WITH_TORCH_SCATTER, reason="needs torch-scatter"
@@ -16,6 +17,11 @@ KERNELS = [
         {"kernel": "sparse", "reduction": "segment"}, id="segment", marks=needs_scatter
     ),
 ]
+on_cpu_only = pytest.mark.skipif(
+    torch.cuda.is_available(), reason="runs repeat exactly on a CPU only"
+)
+TINY = Recipe(epochs=2, batch_size=8, frames=8, arguments={"widths": (8,)})
+TINY_OPTIONS = ["--epochs", "2", "--batch-size", "8", "--frames", "8", "--widths", "8"]
 CHAIN = Layout("chain", ["a", "b", "c"], [(0, 1), (1, 2)], center=0)
 # A triangle with a tail, a second component, and a last joint with no bone.
 AWKWARD = Layout("awkward", list("abcdefg"), [(0, 1), (1, 2), (2, 0), (2, 3), (4, 5)])

@@ -3,6 +3,7 @@
 import math
 
 import networkx as nx
+import numpy as np
 import torch
 
 
@@ -72,3 +73,22 @@ def temporal_loop(conv, x):
                 total = total + x[..., source, :, :] @ conv.weight[:, k].t()
         frames.append(total)
     return torch.stack(frames, -3)
+
+
+def fusion_loop(streams, y, candidates):
+    """The correct clips under each combination, as the field's scripts count them."""
+    counts = []
+    for weights in candidates:
+        fused = sum(w * stream for w, stream in zip(weights, streams, strict=True))
+        counts.append(int((fused.argmax(1) == y).sum()))
+    return counts
+
+
+def noisy_scores(streams, clips, classes, seed, skill=2.0):
+    """``[streams, clips, classes]`` logits that share some of their errors; labels."""
+    rng = np.random.default_rng(seed)
+    y = rng.integers(classes, size=clips)
+    noise = rng.standard_normal((streams + 1, clips, classes), np.float32)
+    values = noise[0] + noise[1:]
+    values[:, np.arange(clips), y] += skill
+    return values, y

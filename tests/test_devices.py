@@ -10,9 +10,10 @@ import pyg_skeleton.transforms as T
 from pyg_skeleton.datasets import NTU
 from pyg_skeleton.models import GSTN, NASTGCN, STGCN, STGCNPlusPlus
 from pyg_skeleton.nn import GSTConv, PartitionConv
-from pyg_skeleton.training import Recipe, fit
-from pyg_skeleton.training.loading import Inputs, make_accelerator
-from pyg_skeleton.training.loop import TrainingStep
+from pyg_skeleton.training import Optimization, fit
+from pyg_skeleton.training.loading import Inputs
+from pyg_skeleton.training.processes import make_accelerator
+from pyg_skeleton.training.step import TrainingStep
 from tests.helpers import (
     AWKWARD,
     CHAIN,
@@ -73,13 +74,14 @@ def test_a_step_never_waits_for_the_device(device, cls):
     x, person_batch, _ = (tensor.to("meta") for tensor in inputs)
     copy.deepcopy(model).to("meta")(x, person_batch, 2).sum().backward()
 
-    step = TrainingStep(model, Recipe(), make_accelerator())
+    step = TrainingStep(model, Optimization(), make_accelerator())
     inputs = Inputs(*(tensor.to(device) for tensor in inputs))
-    step(inputs, 0.5)
+    step(inputs, 0.05)
+    step(inputs, 0.05)  # On a GPU, this one is recorded.
     forbid = torch.cuda.set_sync_debug_mode if device == "cuda" else lambda mode: None
     forbid("error")
     try:
-        totals = step(inputs, 0.5)
+        totals = step(inputs, 0.05)
     finally:
         forbid("default")
     assert totals[2] == 2
@@ -90,10 +92,27 @@ def test_learns_generated_actions(device, cls, generated):
     transform = T.Compose([T.Center(), T.AlignAxes(), T.Resample(12)])
     train, test = (NTU(generated, "xsub60", s, transform) for s in ("train", "test"))
     model = cls(train.layout, train.num_classes, widths=(16, 32))
-    result = fit(model, train, test, Recipe(20, batch_size=8), num_workers=0, log=False)
+    result = fit(
+        model, train, test, Optimization(20, batch_size=8), num_workers=0, log=False
+    )
     assert model.head.weight.device.type == device
     assert result.history[-1].loss < result.history[0].loss / 2
     assert result.test.accuracy > 0.6  # Chance is 0.1.
+
+
+@every_model
+def test_a_replayed_step_does_what_a_launched_one_does(device, cls):
+    """Two batch shapes in turn, under a changing rate. A hook rules out replays."""
+    clips = [random_clip(AWKWARD, 1 + (i < 2), y=i % 2) for i in range(8)]
+    replayed, settings = cls(AWKWARD, 2, widths=(8, 12)), Optimization(4, 4, lr=0.01)
+    launched, calls = copy.deepcopy(replayed.double()), []
+    launched.register_forward_hook(lambda *_: calls.append(1))
+    for clip in clips:
+        clip.x = clip.x.double()
+    for model in replayed, launched:
+        fit(model, clips, None, settings, num_workers=0, log=False)
+    assert len(calls) == 8
+    torch.testing.assert_close(replayed.state_dict(), launched.state_dict())
 
 
 @pytest.mark.compile
@@ -101,7 +120,7 @@ def test_compiled_training_follows_eager(device):
     clips = [random_clip(CHAIN, 1 + i % 2, y=i % 2) for i in range(8)]
     model, losses = STGCN(CHAIN, 2, widths=[4]), []
     for compiled in False, True:
-        recipe = Recipe(3, batch_size=4, precision="float32", compile=compiled)
+        recipe = Optimization(3, batch_size=4, precision="float32", compile=compiled)
         result = fit(
             copy.deepcopy(model), clips, None, recipe, num_workers=0, log=False
         )

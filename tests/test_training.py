@@ -1,19 +1,16 @@
-import runpy
-import sys
-from pathlib import Path
-
 import pytest
 import torch
-from safetensors.torch import load_file
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.optim.lr_scheduler import MultiStepLR, ReduceLROnPlateau
 
 import pyg_skeleton.transforms as T
 from pyg_skeleton import Layout, SkeletonData
 from pyg_skeleton.datasets import NTU
-from pyg_skeleton.models import GSTN, NASTGCN, STGCN
-from pyg_skeleton.training import Recipe, evaluate, fit
+from pyg_skeleton.models import GSTN, STGCN
+from pyg_skeleton.training import Optimization, evaluate, fit
 from tests.helpers import CHAIN, random_clip
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
 PREPARE = [T.Center(), T.AlignAxes(), T.Resample(12)]
 
 
@@ -31,40 +28,64 @@ def test_fit_and_evaluate_give_each_clips_logits(generated):
         for split in ("train", "test")
     )
     model = GSTN(train.layout, train.num_classes, widths=(16, 32))
-    result = fit(model, train, test, Recipe(epochs=2, batch_size=8), log=False)
+    result = fit(model, train, test, Optimization(epochs=2, batch_size=8), log=False)
     assert result.test.names == test.names
 
-    again = evaluate(model, test, batch_size=7)
-    torch.testing.assert_close(again.logits, result.test.logits, atol=1e-2, rtol=0)
+    again = evaluate(model, test)
+    torch.testing.assert_close(again.values, result.test.values, atol=1e-2, rtol=0)
     alone = model.cpu()(test[59].dense())[0]
-    torch.testing.assert_close(again.logits[59], alone, atol=1e-2, rtol=0)
-
-
-@pytest.mark.skipif(torch.cuda.is_available(), reason="runs repeat exactly on CPU only")
-@pytest.mark.parametrize("num_workers", [0, 2])
-def test_a_seed_repeats_exactly(generated, ntu, num_workers):
-    train = NTU(generated, transform=T.Compose([*PREPARE, T.RandomRotate(30)]))
-
-    def weights(seed):
-        torch.manual_seed(0)
-        model = GSTN(ntu, 60, widths=[8])
-        fit(model, train, None, Recipe(2, seed=seed), num_workers, log=False)
-        return model.head.weight
-
-    assert weights(0).equal(weights(0))
-    assert not weights(0).equal(weights(1))
+    torch.testing.assert_close(
+        again.values[59], alone.detach().numpy(), atol=1e-2, rtol=0
+    )
 
 
 def test_schedule():
-    recipe = Recipe(lr=2, warmup=0.2)
+    recipe = Optimization(lr=2, warmup=0.2)
     rates = [recipe.lr_at(progress) for progress in (0.1, 0.2, 0.6, 1)]
     assert rates == pytest.approx([1, 2, 1, 0])
+
+
+def test_steps_cut_the_rate_as_torch_does():
+    settings = Optimization(warmup=0, schedule="steps", milestones=(20 / 60, 40 / 60))
+    optimizer = torch.optim.SGD([torch.zeros(1)], settings.lr)
+    oracle = MultiStepLR(optimizer, [20, 40])
+    for epoch in range(60):
+        for part in 0.001, 0.999:
+            rate = settings.lr_at((epoch + part) / 60)
+            assert rate == pytest.approx(oracle.get_last_lr()[0])
+        optimizer.step()
+        oracle.step()
+
+
+@given(st.lists(st.sampled_from([0.5, 0.50005, 0.6, 0.7, 0.8]), max_size=20))
+def test_plateaus_cut_the_rate_as_torch_does(accuracies):
+    settings = Optimization(warmup=0, schedule="plateau", patience=2)
+    optimizer = torch.optim.SGD([torch.zeros(1)], settings.lr)
+    oracle = ReduceLROnPlateau(optimizer, "max", 0.1, 2, 1e-4, "abs", eps=0)
+    for accuracy in accuracies:
+        oracle.step(accuracy)
+    expected = optimizer.param_groups[0]["lr"]
+    assert settings.lr_at(0.5, accuracies) == pytest.approx(expected)
+
+
+def test_a_plateau_follows_validation_and_never_the_test_set():
+    settings = Optimization(4, lr=1e-12, warmup=0, schedule="plateau", patience=0)
+    with pytest.raises(ValueError, match="needs validation"):
+        fit(tiny(), clips(0, 1), clips(0, 1), settings)
+    # Twin clips of different classes hold the accuracy at a half.
+    twin = random_clip(CHAIN).dense()
+    twins = [SkeletonData.from_dense(twin, CHAIN, y=y) for y in (0, 1)]
+    history = fit(tiny(), clips(0, 1), None, settings, validation_set=twins).history
+    assert [epoch.validation_accuracy for epoch in history] == [0.5] * 4
+    assert [epoch.lr * 1e12 for epoch in history] == pytest.approx([1, 1, 0.1, 0.01])
 
 
 def test_empty_clips_are_named_and_skipped():
     nobody = SkeletonData.from_dense(torch.zeros(6, 3, 3), CHAIN, y=0, name="nobody")
     with pytest.warns(UserWarning, match="nobody: nobody"):
-        result = fit(tiny(), [nobody, *clips(0, 1)], [*clips(1), nobody], Recipe(1))
+        result = fit(
+            tiny(), [nobody, *clips(0, 1)], [*clips(1), nobody], Optimization(1)
+        )
     assert result.test.names == ["clip0"]
 
 
@@ -79,22 +100,11 @@ def test_bad_labels_and_layouts_stop_before_training(ntu):
         fit(tiny(ntu), clips(0, 1, layout=Layout.named("body25")))
 
 
-def test_a_diverging_run_stops():
+def test_a_diverging_run_stops_with_finite_weights():
+    model = tiny()
     with pytest.raises(FloatingPointError, match="epoch"):
-        fit(tiny(), clips(0, 1), recipe=Recipe(20, lr=1e30), log=False)
-
-
-def test_train_ntu_example(generated, tmp_path, monkeypatch, capsys):
-    weights = tmp_path / "weights.safetensors"
-    options = "--protocol xview60 --model nastgcn --stream bone joint_motion "
-    options += f"--widths 8 --frames 8 --epochs 1 --weights {weights}"
-    monkeypatch.setattr(sys, "argv", ["", str(generated), *options.split()])
-    runpy.run_path(str(EXAMPLES / "train_ntu.py"), run_name="__main__")
-    lines = capsys.readouterr().out.splitlines()
-    assert lines[-2].startswith("Epoch 1/1: loss")
-    assert lines[-1].startswith("Test accuracy")
-    assert "generated" in lines[-1]
-    NASTGCN(Layout.named("ntu25"), 60, 6, [8]).load_state_dict(load_file(weights))
+        fit(model, clips(0, 1), settings=Optimization(20, lr=1e30), log=False)
+    assert all(tensor.isfinite().all() for tensor in model.state_dict().values())
 
 
 def test_a_test_set_that_cannot_be_scored_stops_before_training():
@@ -109,7 +119,7 @@ def test_a_test_set_that_cannot_be_scored_stops_before_training():
 
 def test_a_short_run_evaluates_with_real_statistics():
     model, train = tiny(), clips(0, 1, 0, 1)
-    fit(model, train, recipe=Recipe(1, lr=0, precision="float32"), log=False)
+    fit(model, train, settings=Optimization(1, lr=0, precision="float32"), log=False)
     x = torch.cat([clip.dense() for clip in train])
     evaluated = model.cpu().forward_features(x)
     expected = model.train().forward_features(x)

@@ -4,5 +4,6 @@ from pyg_skeleton.datasets.dataset import SkeletonDataset
 from pyg_skeleton.datasets.generated import generate_ntu
 from pyg_skeleton.datasets.ntu import NTU
 from pyg_skeleton.datasets.nw_ucla import NWUCLA
+from pyg_skeleton.datasets.splits import Splits
 
-__all__ = ["NTU", "NWUCLA", "SkeletonDataset", "generate_ntu"]
+__all__ = ["NTU", "NWUCLA", "SkeletonDataset", "Splits", "generate_ntu"]

@@ -20,7 +20,10 @@ class SkeletonDataset(Dataset):
     Attributes:
         layout: The layout of the clips, before any transform.
         classes: The name of each class.
+        mirror_safe: Whether a clip's mirror image is known to keep its class.
     """
+
+    mirror_safe = False
 
     def __init__(
         self,
@@ -41,6 +44,10 @@ class SkeletonDataset(Dataset):
     @abstractmethod
     def label(self, name: str) -> int:
         """The class of the clip of this name."""
+
+    def subject(self, name: str) -> str | None:
+        """Who performs the clip of this name, if that is known."""
+        return None
 
     @property
     def num_classes(self) -> int:
@@ -78,6 +85,9 @@ class SkeletonDataset(Dataset):
     def __getstate__(self) -> dict[str, Any]:
         # What a loader sends to its workers must not grow with the data.
         return {key: value for key, value in vars(self).items() if key != "_rows"}
+
+
+Clips = SkeletonDataset | Sequence[SkeletonData]
 
 
 def check_choice(argument: str, value: object, choices: Sequence[object]) -> None:

@@ -24,6 +24,7 @@ TRAINING_PERFORMERS = frozenset([
 ])  # fmt: skip
 
 _NAME = re.compile(r"S(\d{3})C(\d{3})P(\d{3})R\d{3}A(\d{3})", re.IGNORECASE)
+FILE_NAME = rf"{_NAME.pattern}\.skeleton"
 _LIST = r"NTU.*missing_skeletons.*\.txt"
 
 
@@ -48,6 +49,8 @@ class NTU(SkeletonDataset):
         generated: Whether the files come from :func:`generate_ntu`.
     """
 
+    mirror_safe = True
+
     def __init__(
         self,
         root: str | PathLike[str],
@@ -61,7 +64,7 @@ class NTU(SkeletonDataset):
         self.protocol, self.split = protocol, split
         root, size = Path(root).expanduser(), _num_classes(protocol)
 
-        found = find_files(root, rf"{_NAME.pattern}\.skeleton|{_LIST}|{MARKER}")
+        found = find_files(root, rf"{FILE_NAME}|{_LIST}|{MARKER}")
         self.generated = _is_generated(found)
         clips = by_clip_name(file for file in found if _NAME.match(file.name))
         files = {n.upper(): f for n, f in clips.items() if self.split_of(n, protocol)}
@@ -100,6 +103,9 @@ class NTU(SkeletonDataset):
 
     def label(self, name: str) -> int:
         return _numbers(name)[3] - 1
+
+    def subject(self, name: str) -> str:
+        return f"P{_numbers(name)[2]:03}"
 
 
 def _num_classes(protocol: str) -> int:

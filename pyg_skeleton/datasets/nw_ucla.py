@@ -10,6 +10,7 @@ from pyg_skeleton.io.nw_ucla import parse_nw_ucla
 from pyg_skeleton.layout import Layout
 
 DATA_URL = "https://github.com/Uason-Chen/CTR-GCN"
+FILE_NAME = r"a\d\d_s\d\d_e\d\d_v\d\d\.json"
 VIEWS = {"train": (1, 2), "test": (3,)}
 ACTIONS = {
     "a01": "pick up with one hand",
@@ -40,6 +41,8 @@ class NWUCLA(SkeletonDataset):
         **kwargs: ``cache_dir``, ``num_workers`` and ``log``, for preparation.
     """
 
+    mirror_safe = True
+
     def __init__(
         self,
         root: str | PathLike[str],
@@ -54,7 +57,7 @@ class NWUCLA(SkeletonDataset):
             check_choice("views", view, (1, 2, 3))
         root = Path(root).expanduser()
 
-        files = by_clip_name(find_files(root, r"a\d\d_s\d\d_e\d\d_v\d\d\.json"))
+        files = by_clip_name(find_files(root, FILE_NAME))
         if not files:
             raise FileNotFoundError(
                 f"No NW-UCLA clips in {root}. Get 'all_sqe' by the link in the README "
@@ -72,3 +75,6 @@ class NWUCLA(SkeletonDataset):
 
     def label(self, name: str) -> int:
         return list(ACTIONS).index(name[:3])
+
+    def subject(self, name: str) -> str:
+        return name[4:7]

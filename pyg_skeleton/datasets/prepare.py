@@ -12,7 +12,8 @@ from torch.utils.data import DataLoader
 
 from pyg_skeleton.datasets.raw import RawFile, RawReader
 from pyg_skeleton.datasets.store import FORMAT_VERSION, ClipStore
-from pyg_skeleton.io.clip import Arrays, ReadError
+from pyg_skeleton.files import ReadError
+from pyg_skeleton.io.clip import Arrays
 from pyg_skeleton.progress import progress_bar
 
 Parser = Callable[[bytes], Arrays]

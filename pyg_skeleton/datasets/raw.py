@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 from zipfile import BadZipFile, ZipFile
 
-from pyg_skeleton.io.clip import ReadError, check_size
+from pyg_skeleton.files import ReadError
+from pyg_skeleton.io.clip import check_size
 
 
 class RawFile(NamedTuple):

@@ -4,7 +4,8 @@ from os import PathLike
 from pathlib import Path
 
 from pyg_skeleton.data import SkeletonData
-from pyg_skeleton.io.clip import ReadError, check_size
+from pyg_skeleton.files import ReadError
+from pyg_skeleton.io.clip import check_size
 from pyg_skeleton.io.ntu import parse_ntu
 from pyg_skeleton.io.nw_ucla import parse_nw_ucla
 from pyg_skeleton.layout import Layout

@@ -10,10 +10,6 @@ Arrays = tuple[np.ndarray, np.ndarray]
 """Coordinates ``[M, T, V, C]`` and confidence ``[M, T, V]``, both float32."""
 
 
-class ReadError(ValueError):
-    """A file that cannot be read as a clip."""
-
-
 def check_size(num_bytes: int) -> None:
     if num_bytes > MAX_FILE_BYTES:
         raise ValueError(f"{num_bytes:,} bytes is over the limit of {MAX_FILE_BYTES:,}")

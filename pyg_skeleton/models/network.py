@@ -1,4 +1,6 @@
 from collections.abc import Sequence
+from inspect import signature
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -24,6 +26,12 @@ class SkeletonNetwork(Module):
     """
 
     blocks: ModuleList
+    _given: tuple[tuple[Any, ...], dict[str, Any]]
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        network = super().__new__(cls)
+        vars(network)["_given"] = args, kwargs
+        return network
 
     def __init__(
         self,
@@ -43,6 +51,19 @@ class SkeletonNetwork(Module):
         features = layout.num_joints * in_channels
         self.input_norm = BatchNorm1d(features) if input_norm else None
         self.head = Linear(widths[-1], num_classes)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """The constructor's arguments after the layout, as plain data."""
+        args, kwargs = self._given
+        bound = signature(type(self).__init__).bind(self, *args, **kwargs)
+        bound.apply_defaults()
+        named = {**bound.arguments, **bound.arguments.get("kwargs", {})}
+        return {
+            key: value.tolist() if hasattr(value, "tolist") else value
+            for key, value in named.items()
+            if key not in ("self", "layout", "kwargs")
+        }
 
     def reset_parameters(self) -> None:
         """Resets all learnable parameters and batch-norm statistics."""

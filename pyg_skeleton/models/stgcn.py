@@ -65,12 +65,12 @@ class STGCN(SkeletonNetwork):
             layout, num_classes, in_channels, widths, input_norm, person_slots
         )
         self.max_hop = max_hop
-        if isinstance(partition, Tensor):
-            count = len(partition)
-            edge_index, edge_type, edge_weight = _edges_of(partition)
-        else:
+        if isinstance(partition, str):
             count = num_partitions(partition, max_hop)
             edge_index, edge_type, edge_weight = layout.partition(partition, max_hop)
+        else:
+            count = len(partition)
+            edge_index, edge_type, edge_weight = _edges_of(torch.as_tensor(partition))
         self.register_buffer("edge_index", edge_index)
         self.register_buffer("edge_type", edge_type)
         self.register_buffer("edge_weight", edge_weight)

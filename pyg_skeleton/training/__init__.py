@@ -1,7 +1,21 @@
-"""The training loop and its evaluation."""
+"""Training, from a whole run down to the bare loop, and evaluation."""
 
-from pyg_skeleton.training.evaluation import Evaluation, evaluate
-from pyg_skeleton.training.loop import Epoch, Result, fit
+from pyg_skeleton.training.evaluation import evaluate
+from pyg_skeleton.training.loop import Result, fit
+from pyg_skeleton.training.optimization import Optimization
 from pyg_skeleton.training.recipe import Recipe
+from pyg_skeleton.training.recipes import RECIPES, find_recipe
+from pyg_skeleton.training.session import train
+from pyg_skeleton.training.state import Epoch
 
-__all__ = ["Epoch", "Evaluation", "Recipe", "Result", "evaluate", "fit"]
+__all__ = [
+    "RECIPES",
+    "Epoch",
+    "Optimization",
+    "Recipe",
+    "Result",
+    "evaluate",
+    "find_recipe",
+    "fit",
+    "train",
+]

@@ -1,65 +1,124 @@
-from dataclasses import dataclass
+"""Scoring labelled clips."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
 import torch
 from accelerate import Accelerator
-from torch import Tensor
+from accelerate.utils import gather_object
 
+from pyg_skeleton.datasets import SkeletonDataset
+from pyg_skeleton.datasets.dataset import Clips
 from pyg_skeleton.models import SkeletonNetwork
 from pyg_skeleton.progress import progress_bar
-from pyg_skeleton.training.loading import (
-    Clips,
-    Split,
-    checked_split,
-    make_accelerator,
-    make_loader,
-)
+from pyg_skeleton.recognizer import Recognizer
+from pyg_skeleton.scores import Scores
+from pyg_skeleton.training.loading import load, ordered_tasks
+from pyg_skeleton.training.processes import make_accelerator
+from pyg_skeleton.training.split import Split
+from pyg_skeleton.transforms import Compose, Resample, SkeletonTransform
 
-
-@dataclass(frozen=True, repr=False)
-class Evaluation:
-    """Each clip's name, ``logits`` and true class ``y``, on the CPU."""
-
-    names: list[str]
-    logits: Tensor
-    y: Tensor
-
-    @property
-    def accuracy(self) -> float:
-        """Top-1, as a fraction."""
-        return int((self.logits.argmax(1) == self.y).sum()) / len(self.y)
-
-    def __repr__(self) -> str:
-        return f"Evaluation({len(self.y)} clips, accuracy={self.accuracy:.4f})"
+BATCH_SIZE = 64
+MAX_SAMPLINGS = 100
+# A few batches are loaded before workers would have started.
+BATCHES_PER_WORKER = 8
 
 
 def evaluate(
-    model: SkeletonNetwork,
+    model: Recognizer | SkeletonNetwork,
     clips: Clips,
-    batch_size: int = 64,
+    train_set: Clips | None = None,
+    samplings: int = 1,
     num_workers: int | None = None,
     log: bool = True,
-) -> Evaluation:
+) -> Scores:
     """Scores every clip once, in float32, on a GPU if there is one.
 
     The model is left on that device, in evaluation mode.
+
+    Args:
+        model: A recognizer, which takes raw clips, or a bare network, which
+            takes them as they come.
+        clips: A data set or a list of labelled clips. A data set's classes are
+            matched to a recognizer's by name.
+        train_set: If given, clips that equal one of these are marked as
+            duplicates.
+        samplings: For multi-clip testing with a recognizer: the logits are the
+            mean over this many choices of each clip's frames.
+        num_workers: Loader processes. (default: none on a CPU, up to 8 for a GPU)
+        log: Whether to show progress.
     """
-    split = checked_split(model, clips, batch_size)
-    return score(model, split, make_accelerator(), batch_size, num_workers, log)
+    if not 1 <= samplings <= (MAX_SAMPLINGS if isinstance(model, Recognizer) else 1):
+        raise ValueError(
+            f"'samplings' must be 1, or up to {MAX_SAMPLINGS} for a Recognizer (got "
+            f"{samplings})"
+        )
+    accelerator = make_accelerator()
+    if isinstance(model, SkeletonNetwork):
+        split = Split.of(clips, model.num_classes)
+        split.check_fits(model)
+        scores = score(model, split, accelerator, num_workers, log)
+    else:
+        split, logits = _with_labels_of(model, clips), []
+        for member in model.members:
+            total = torch.zeros(len(split), len(model.classes))
+            for phase in (np.arange(samplings) + 0.5) / samplings:
+                steps = [model.admit, *_shifted(member.steps, phase)]
+                prepared = split.through(Compose(steps))
+                prepared.check_fits(member.network)
+                scores = score(member.network, prepared, accelerator, num_workers, log)
+                total += torch.from_numpy(scores.values)
+            logits.append(total / samplings)
+        values = model.mean(logits).numpy()
+        scores = replace(scores, values=values, classes=model.classes)
+    if train_set is None:
+        return scores
+    train = Split(train_set, np.arange(len(train_set)), [], np.zeros(0))
+    return replace(scores, duplicate=among(split.digests(), train.digests()))
 
 
+def among(digests: Sequence[bytes], others: Sequence[bytes]) -> np.ndarray:
+    known = set(others)
+    return np.array([digest in known for digest in digests])
+
+
+@torch.no_grad()
 def score(
     model: SkeletonNetwork,
     split: Split,
     accelerator: Accelerator,
-    batch_size: int,
     num_workers: int | None,
     log: bool,
-) -> Evaluation:
+) -> Scores:
     model.to(accelerator.device).eval()
-    loader = make_loader(split, batch_size, accelerator, num_workers)
-    logits = []
-    with torch.no_grad(), progress_bar(log and accelerator.is_main_process) as bar:
-        for x, person_batch, y in bar.track(loader, description="Scoring"):
-            out = model(x, person_batch, len(y))
-            logits.append(accelerator.gather_for_metrics(out))
-    return Evaluation(split.names, torch.cat(logits).cpu(), split.y)
+    tasks = ordered_tasks(split, BATCH_SIZE, accelerator)
+    if num_workers is None and len(tasks) < 2 * BATCHES_PER_WORKER:
+        num_workers = 0
+    batches = load(split, tasks, accelerator.device, num_workers)
+    with progress_bar(log and accelerator.is_main_process) as bar:
+        tracked = bar.track(batches, len(tasks), description="Scoring")
+        logits = [model(x, person_batch, len(y)) for x, person_batch, y in tracked]
+    parts = gather_object([part.cpu().numpy() for part in logits])
+    return Scores(np.concatenate(parts), split.y, split.names)
+
+
+def _with_labels_of(model: Recognizer, clips: Clips) -> Split:
+    numbered = model.classes == [str(number) for number in range(len(model.classes))]
+    if not isinstance(clips, SkeletonDataset) or (
+        numbered and not set(clips.classes) <= set(model.classes)
+    ):
+        return Split.of(clips, len(model.classes))
+    split = Split.of(clips, clips.num_classes)
+    numbers = {name: number for number, name in enumerate(model.classes)}
+    y = np.array([numbers.get(name, -1) for name in clips.classes])[split.y]
+    for index in np.flatnonzero(y < 0):
+        raise ValueError(
+            f"Clip {split.names[index]} is of class {clips.classes[split.y[index]]!r}, "
+            "which the model does not have"
+        )
+    return replace(split, y=y)
+
+
+def _shifted(steps: Sequence[SkeletonTransform], phase: float) -> list[object]:
+    return [replace(s, phase=phase) if isinstance(s, Resample) else s for s in steps]

@@ -1,19 +1,17 @@
-"""From a data set to batches of tensors, with the checks that come before."""
+"""From a split to batches of tensors on the device."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+import numpy as np
 import torch
-from accelerate import Accelerator, DataLoaderConfiguration
+from accelerate import Accelerator
 from torch import Tensor
-from torch.utils.data import DataLoader, Subset
+from torch.utils.data import DataLoader, Dataset
 
-from pyg_skeleton.data import SkeletonData
-from pyg_skeleton.datasets import SkeletonDataset
-from pyg_skeleton.models import SkeletonNetwork
-
-Clips = SkeletonDataset | Sequence[SkeletonData]
+from pyg_skeleton.data import dense_batch
+from pyg_skeleton.training.split import Split, load_clips
 
 MAX_WORKERS = 8
 
@@ -24,88 +22,75 @@ class Inputs(NamedTuple):
     y: Tensor
 
 
-class Split(NamedTuple):
-    """The clips that have somebody in them, with their names and labels."""
+class Task(NamedTuple):
+    """A batch to load. It brings its own seed, so any worker makes the same of it."""
 
-    clips: Subset
-    names: list[str]
-    y: Tensor
-
-
-def checked_split(model: SkeletonNetwork, clips: Clips, batch_size: int) -> Split:
-    """Refuses clips that the model cannot take; names and skips empty ones."""
-    if isinstance(clips, SkeletonDataset):
-        names, labels = clips.names, clips.y.tolist()
-        people = clips.num_people.tolist()
-        layouts = {clips[0].layout} if names else set()
-    else:
-        names, labels, people, layouts = [], [], [], set()
-        for index in range(len(clips)):
-            clip = clips[index]
-            names.append(clip.get("name", f"#{index}"))
-            labels.append(None if clip.y is None else int(clip.y))
-            people.append(clip.num_people)
-            layouts.add(clip.layout)
-
-    for layout in layouts - {model.layout}:
-        raise ValueError(f"The model is for {model.layout}, and the clips are {layout}")
-    for name, label in zip(names, labels, strict=True):
-        if label is None or not 0 <= label < model.num_classes:
-            raise ValueError(
-                f"Clip {name} has the label {label}, and the model's classes are 0 to "
-                f"{model.num_classes - 1}"
-            )
-    rows = [row for row, count in enumerate(people) if count > 0]
-    if not rows:
-        raise ValueError("This data set has no clip with a person in it")
-    if empty := [name for name, count in zip(names, people, strict=True) if not count]:
-        warnings.warn(f"Skipping clips with nobody: {', '.join(empty)}", stacklevel=3)
-    model.check_input(collate([clips[row] for row in rows[:batch_size]]).x)
-    y = torch.tensor([labels[row] for row in rows])
-    return Split(Subset(clips, rows), [names[row] for row in rows], y)  # type: ignore[arg-type]
+    rows: np.ndarray
+    y: np.ndarray
+    seed: int = 0
 
 
-def make_accelerator() -> Accelerator:
-    # Told so, accelerate also joins CPU processes that a launcher started.
-    return Accelerator(
-        cpu=not torch.accelerator.is_available(),
-        dataloader_config=DataLoaderConfiguration(
-            non_blocking=torch.cuda.is_available()
-        ),
-    )
+def shuffled_tasks(
+    split: Split, batch_size: int, accelerator: Accelerator, seed: int, epoch: int
+) -> list[Task]:
+    """This process's share of each of an epoch's batches."""
+    rank, processes = accelerator.process_index, accelerator.num_processes
+    if batch_size % processes or len(split) < processes:
+        raise ValueError(
+            f"{processes} processes cannot share batches of {batch_size} out of "
+            f"{len(split)} clips equally"
+        )
+    rng = np.random.default_rng([seed, epoch])
+    size = min(batch_size, len(split) // processes * processes)
+    # A last step on a few clips would be noisy, and would skew batch norm.
+    order = rng.permutation(len(split))[: len(split) // size * size]
+    shares = order.reshape(-1, processes, size // processes)[:, rank]
+    seeds = rng.integers(2**31, size=(len(shares), processes))[:, rank].tolist()
+    return [
+        Task(split.rows[share], split.y[share], seed)
+        for share, seed in zip(shares, seeds, strict=True)
+    ]
 
 
-def make_loader(
-    split: Split,
-    batch_size: int,
-    accelerator: Accelerator,
-    num_workers: int | None,
-    shuffle: bool = False,
-) -> DataLoader:
+def ordered_tasks(
+    split: Split, batch_size: int, accelerator: Accelerator
+) -> list[Task]:
+    """Batches of this process's stretch of the split. No clip is in two stretches."""
+    stretches = np.array_split(np.arange(len(split)), accelerator.num_processes)
+    own = stretches[accelerator.process_index]
+    shares = (own[at : at + batch_size] for at in range(0, len(own), batch_size))
+    return [Task(split.rows[share], split.y[share]) for share in shares]
+
+
+def load(
+    split: Split, tasks: Iterable[Task], device: torch.device, num_workers: int | None
+) -> Iterator[Inputs]:
     if num_workers is None:
         # On a CPU the cores are better spent on the network.
-        on_cpu = accelerator.device.type == "cpu"
-        num_workers = 0 if on_cpu else min(MAX_WORKERS, torch.get_num_threads() - 1)
+        spare = min(MAX_WORKERS, torch.get_num_threads() - 1)
+        num_workers = 0 if device.type == "cpu" else spare
     loader = DataLoader(
-        split.clips,
-        batch_size,
-        shuffle=shuffle,
-        # A last step on a few clips would be noisy, and would skew batch norm.
-        drop_last=shuffle and len(split.y) >= batch_size * accelerator.num_processes,
-        collate_fn=collate,
+        _Batches(split),
+        batch_size=None,
+        sampler=tasks,
         num_workers=num_workers,
-        pin_memory=accelerator.device.type == "cuda",
+        pin_memory=device.type == "cuda",
+        generator=torch.Generator(),  # Or it would draw from dropout's.
     )
-    return accelerator.prepare(loader)
+    for inputs in loader:
+        yield Inputs(*(tensor.to(device, non_blocking=True) for tensor in inputs))
 
 
-def collate(clips: list[SkeletonData]) -> Inputs:
-    """Only what a network needs of a batch, which is far less than PyG builds."""
-    for clip in clips:
-        if not len(clip.x):
-            warnings.warn(
-                f"A transform left nobody in {clip.get('name')}", stacklevel=1
-            )
-    x, y = (torch.cat([clip[key] for clip in clips]) for key in ("x", "y"))
-    batch = SkeletonData(x=x, clip_shape=[clip.clip_shape for clip in clips])
-    return Inputs(batch.dense(), batch.person_batch(), y)
+class _Batches(Dataset):
+    def __init__(self, split: Split) -> None:
+        self.clips, self.transform = split.clips, split.transform
+
+    def __getitem__(self, task: Task) -> Inputs:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(task.seed)
+            clips = load_clips(self.clips, task.rows, self.transform)
+        for clip in clips:
+            if not len(clip.x):
+                name = clip.get("name")
+                warnings.warn(f"A transform left nobody in {name}", stacklevel=1)
+        return Inputs(*dense_batch(clips), torch.from_numpy(task.y))

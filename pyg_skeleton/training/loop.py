@@ -1,169 +1,204 @@
+"""The one training loop."""
+
 import math
 import time
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import chain, islice
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from accelerate import Accelerator
+from accelerate.utils import broadcast
 from torch import Tensor
 from torch.nn import BatchNorm1d
-from torch.utils.data import DataLoader
+from torch.nn.utils import get_total_norm
 
+from pyg_skeleton.datasets.dataset import Clips
 from pyg_skeleton.models import SkeletonNetwork
 from pyg_skeleton.progress import progress_bar
-from pyg_skeleton.training.evaluation import Evaluation, score
-from pyg_skeleton.training.loading import (
-    Clips,
-    Inputs,
-    Split,
-    checked_split,
-    make_accelerator,
-    make_loader,
-)
-from pyg_skeleton.training.recipe import Recipe
-
-
-@dataclass(frozen=True)
-class Epoch:
-    """The mean loss and the accuracy over an epoch's training batches."""
-
-    loss: float
-    accuracy: float
-    seconds: float
+from pyg_skeleton.scores import Scores
+from pyg_skeleton.training.evaluation import score
+from pyg_skeleton.training.loading import Inputs, Task, load, shuffled_tasks
+from pyg_skeleton.training.optimization import Optimization
+from pyg_skeleton.training.processes import make_accelerator
+from pyg_skeleton.training.split import Split
+from pyg_skeleton.training.state import Epoch, State
+from pyg_skeleton.training.step import TrainingStep
 
 
 @dataclass(frozen=True)
 class Result:
     history: list[Epoch]
-    test: Evaluation | None
+    test: Scores | None
 
 
 def fit(
     model: SkeletonNetwork,
     train_set: Clips,
     test_set: Clips | None = None,
-    recipe: Recipe | None = None,
+    settings: Optimization | None = None,
     num_workers: int | None = None,
     log: bool = True,
+    validation_set: Clips | None = None,
 ) -> Result:
-    """Trains ``model`` in place, on a GPU if there is one, and leaves it there in
-    evaluation mode.
+    """Trains your own ``model`` in place, on a GPU if there is one, and leaves it
+    there in evaluation mode. It writes no file; :func:`train` does.
 
     Args:
         model: The network.
         train_set: A data set or a list of labelled clips, all of one length.
         test_set: Scored once, after the last epoch, so it cannot steer training.
-        recipe: The settings. (default: ``Recipe()``)
+        settings: (default: ``Optimization()``)
         num_workers: Loader processes. (default: none on a CPU, up to 8 for a GPU)
         log: Whether to show progress, and a line for each epoch.
+        validation_set: Scored after each epoch.
+
+    Raises:
+        FloatingPointError: If training diverges. The model then has the weights
+            of the last good epoch.
     """
-    recipe = recipe or Recipe()
-    accelerator = make_accelerator()
-    log = log and accelerator.is_main_process
-    history, size = [], recipe.batch_size
+    train = Split.of(train_set, model.num_classes)
+    validation, test = (
+        None if clips is None else Split.of(clips, model.num_classes)
+        for clips in (validation_set, test_set)
+    )
     with torch.random.fork_rng(devices=[]):
-        train = checked_split(model, train_set, size)
-        test = None if test_set is None else checked_split(model, test_set, size)
-        if test is not None:
-            _check_classes(train, test)
+        for split in filter(None, (train, validation, test)):
+            split.check_fits(model)
+            split.check_trained_in(train, range(model.num_classes))
+    loop = Loop(model, settings or Optimization(), make_accelerator(), num_workers, log)
+    history = loop.run(train, validation)
+    return Result(history, loop.score(test) if test else None)
 
-        step = TrainingStep(model, recipe, accelerator)
-        loader = make_loader(train, size, accelerator, num_workers, shuffle=True)
-        _start_statistics(model, loader)
-        for number in range(1, recipe.epochs + 1):
-            history.append(epoch := _run_epoch(step, loader, number, log))
-            if log:
-                print(
-                    f"Epoch {number}/{recipe.epochs}: loss {epoch.loss:.3f}, training "
-                    f"accuracy {epoch.accuracy:.1%}, {epoch.seconds:.1f} s",
-                    flush=True,
+
+@dataclass
+class Loop:
+    """All randomness follows from the seed and the epoch's number, so a run that
+    resumes goes the way that an unbroken one does."""
+
+    model: SkeletonNetwork
+    settings: Optimization
+    accelerator: Accelerator
+    num_workers: int | None
+    log: bool
+
+    def __post_init__(self) -> None:
+        self.log = self.log and self.accelerator.is_main_process
+
+    @torch.random.fork_rng(devices=[])
+    def run(
+        self,
+        train: Split,
+        validation: Split | None,
+        state: State | None = None,
+        on_epoch: Callable[[State], object] = lambda state: None,
+    ) -> list[Epoch]:
+        """Trains from ``state`` or the start, and hands on each new state."""
+        settings, model = self.settings, self.model
+        if settings.schedule == "plateau" and validation is None:
+            raise ValueError("The plateau schedule needs validation clips")
+        step = TrainingStep(model, settings, self.accelerator)
+        first = self._tasks(train, 1)
+        if state is None:
+            self._seed(0)
+            _start_statistics(model, load(train, first[:1], self.accelerator.device, 0))
+            state = State.capture(model, step.optimizer, [])
+        state.restore(model, step.optimizer)
+
+        # One loader serves all epochs, so that its workers never wait or restart.
+        numbers = range(len(state.history) + 1, settings.epochs + 1)
+        tasks = chain.from_iterable(self._tasks(train, number) for number in numbers)
+        batches = load(train, tasks, self.accelerator.device, self.num_workers)
+        for number in numbers:
+            own = islice(batches, len(first))
+            epoch = self._epoch(step, own, len(first), state.history, validation)
+            if epoch is None:
+                state.restore(model.eval(), step.optimizer)
+                raise FloatingPointError(
+                    f"Training diverged in epoch {number}. Lower the learning rate, "
+                    "or normalise the clips"
                 )
-    model.eval()
-    if test is None:
-        return Result(history, None)
-    return Result(history, score(model, test, accelerator, size, num_workers, log))
+            state = State.capture(model, step.optimizer, [*state.history, epoch])
+            on_epoch(state)
+            if self.log:
+                print(
+                    f"Epoch {number}/{settings.epochs}: {_summary(epoch)}", flush=True
+                )
+        model.eval()
+        return state.history
+
+    @property
+    def hardware(self) -> str:
+        device, processes = self.accelerator.device, self.accelerator.num_processes
+        name = f"{device.type.upper()}, {torch.get_num_threads()} threads"
+        if device.type == "cuda":
+            name = torch.cuda.get_device_name(device)
+        precision = "bfloat16" if self.settings.uses_bfloat16(device) else "float32"
+        return f"{f'{processes} x ' * (processes > 1)}{name}, {precision}"
+
+    def score(self, split: Split) -> Scores:
+        return score(self.model, split, self.accelerator, self.num_workers, self.log)
+
+    def _epoch(
+        self,
+        step: TrainingStep,
+        batches: Iterable[Inputs],
+        count: int,
+        history: list[Epoch],
+        validation: Split | None,
+    ) -> Epoch | None:
+        """Returns ``None`` if the loss or a weight is no longer finite."""
+        start, done, epochs = time.perf_counter(), len(history), self.settings.epochs
+        accuracies = [epoch.validation_accuracy or 0.0 for epoch in history]
+        self._seed(done + 1)
+        self.model.train()
+        totals = torch.zeros(3, device=self.accelerator.device)
+        with progress_bar(self.log) as bar:
+            tracked = bar.track(
+                batches, count, description=f"Epoch {done + 1}/{epochs}"
+            )
+            for index, inputs in enumerate(tracked):
+                progress = (done + (index + 0.5) / count) / epochs
+                lr = self.settings.lr_at(progress, accuracies)
+                totals += step(inputs, lr)
+        loss, correct, clips = self.accelerator.reduce(totals).tolist()
+        # Each process has its own batch-norm statistics, and the main one's are kept.
+        broadcast(list(self.model.buffers()))
+        floats = [t for t in self.model.state_dict().values() if t.is_floating_point()]
+        if not math.isfinite(loss + get_total_norm(floats).item()):
+            return None
+        accuracy = self.score(validation).accuracy if validation else None
+        seconds = time.perf_counter() - start
+        return Epoch(loss / clips, correct / clips, accuracy, lr, seconds)
+
+    def _tasks(self, train: Split, number: int) -> list[Task]:
+        size, seed = self.settings.batch_size, self.settings.seed
+        return shuffled_tasks(train, size, self.accelerator, seed, number)
+
+    def _seed(self, number: int) -> None:
+        entropy = [self.settings.seed, number, self.accelerator.process_index]
+        torch.manual_seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
 
 
-class TrainingStep:
-    """One update of the weights, with no host synchronisation."""
-
-    def __init__(
-        self, model: SkeletonNetwork, recipe: Recipe, accelerator: Accelerator
-    ) -> None:
-        self.recipe = recipe
-        self.accelerator = accelerator
-        self.bfloat16 = recipe.uses_bfloat16(accelerator.device)
-        optimizer = torch.optim.SGD(
-            model.to(accelerator.device).train().parameters(),
-            lr=recipe.lr,
-            momentum=recipe.momentum,
-            nesterov=recipe.momentum > 0,
-            weight_decay=recipe.weight_decay,
-            fused=True,
-        )
-        self.model, self.optimizer = accelerator.prepare(model, optimizer)
-        if recipe.compile:
-            mode = "reduce-overhead" if accelerator.device.type == "cuda" else None
-            self.model = torch.compile(self.model, mode=mode)
-
-    def __call__(self, inputs: Inputs, progress: float) -> Tensor:
-        """Returns the batch's summed loss, correct clips and clips, on the device."""
-        x, person_batch, y = inputs
-        with torch.autocast(x.device.type, torch.bfloat16, enabled=self.bfloat16):
-            logits = self.model(x, person_batch, len(y))
-        smoothing = self.recipe.label_smoothing
-        losses = F.cross_entropy(
-            logits.float(), y, reduction="none", label_smoothing=smoothing
-        )
-        self.accelerator.backward(losses.mean())
-        self.optimizer.param_groups[0]["lr"] = self.recipe.lr_at(progress)
-        self.optimizer.step()
-        self.optimizer.zero_grad()
-        correct = logits.argmax(1) == y
-        return torch.stack([losses.detach(), correct, torch.ones_like(y)]).sum(1)
-
-
-def _run_epoch(step: TrainingStep, loader: DataLoader, number: int, log: bool) -> Epoch:
-    recipe, accelerator, start = step.recipe, step.accelerator, time.perf_counter()
-    seeds = np.random.SeedSequence([recipe.seed, number, accelerator.process_index])
-    torch.manual_seed(int(seeds.generate_state(1)[0]))
-
-    totals = torch.zeros(3, device=accelerator.device)
-    with progress_bar(log) as bar:
-        batches = bar.track(loader, description=f"Epoch {number}/{recipe.epochs}")
-        for index, inputs in enumerate(batches):
-            done = number - 1 + (index + 0.5) / len(loader)
-            totals += step(inputs, progress=done / recipe.epochs)
-    loss, correct, clips = accelerator.reduce(totals).tolist()
-    if not math.isfinite(loss):
-        raise FloatingPointError(
-            f"The loss became {loss} in epoch {number}. Lower the learning rate, or "
-            "normalise the clips"
-        )
-    return Epoch(loss / clips, correct / clips, time.perf_counter() - start)
+def _summary(epoch: Epoch) -> str:
+    text = f"loss {epoch.loss:.3f}, training accuracy {epoch.accuracy:.1%}"
+    if epoch.validation_accuracy is not None:
+        text += f", validation accuracy {epoch.validation_accuracy:.1%}"
+    return f"{text}, {epoch.seconds:.1f} s"
 
 
 @torch.no_grad()
-def _start_statistics(model: SkeletonNetwork, loader: DataLoader) -> None:
+def _start_statistics(model: SkeletonNetwork, batches: Iterable[Inputs]) -> None:
     """Sets new batch norms from one batch. Their initial variance of one fades
     slowly, and would spoil the evaluation of a short run."""
     norms = [module for module in model.modules() if isinstance(module, BatchNorm1d)]
     if any(norm.num_batches_tracked for norm in norms):
         return
     momenta = [norm.momentum for norm in norms]
-    x = next(iter(loader)).x
+    x: Tensor = next(iter(batches)).x
     for norm in norms:
         norm.momentum = 1.0
     model.forward_features(x)
     for norm, momentum in zip(norms, momenta, strict=True):
         norm.momentum = momentum
-
-
-def _check_classes(train: Split, test: Split) -> None:
-    trained = set(train.y.tolist())
-    for name, label in zip(test.names, test.y.tolist(), strict=True):
-        if label not in trained:
-            raise ValueError(
-                f"Test clip {name} is of class {label}, which no training clip has"
-            )

@@ -1,59 +1,137 @@
-import math
-from dataclasses import dataclass
-from typing import Literal
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any, Self
 
-import torch
+from pyg_skeleton.files import PathArg, reading
+from pyg_skeleton.models import NETWORKS
+from pyg_skeleton.training.optimization import Optimization
+from pyg_skeleton.transforms import (
+    STREAMS,
+    Center,
+    DropEmptyFrames,
+    NormalizeScale,
+    RandomCrop,
+    RandomScale,
+    Resample,
+    SkeletonTransform,
+    Streams,
+)
+from pyg_skeleton.transforms.describe import build_step, describe_step
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """How to train: SGD with Nesterov momentum, linear warm-up and cosine decay.
+@dataclass(frozen=True, kw_only=True)
+class Recipe(Optimization):
+    """All that decides a run but its data. The defaults suit small data sets.
+
+    A clip goes through ``steps``, is turned and flipped, is resampled to ``frames``
+    and becomes a stream. At test time, all that is random is left out.
 
     Args:
-        epochs: The number of passes over the training set.
-        batch_size: The number of clips in a step, in each process.
-        lr: The learning rate at the end of the warm-up.
-        momentum: The Nesterov momentum.
-        weight_decay: The L2 penalty, on all parameters.
-        warmup: The fraction of all steps that the warm-up takes.
-        label_smoothing: The label smoothing of the cross-entropy loss.
-        precision: ``"auto"`` is bfloat16 where the hardware has it natively.
-            Weights stay in float32 either way.
-        compile: Whether to train through ``torch.compile``, with CUDA graphs on
-            a GPU.
-        seed: Decides shuffling, augmentation and dropout.
+        network: ``"gstn"``, ``"stgcn"``, ``"nastgcn"`` or ``"stgcn++"``.
+        arguments: Of the network's constructor, such as ``widths``.
+        streams: Any of :data:`STREAMS`.
+        stacked: Whether one network takes all streams as channels. If not, each
+            has a network of its own, and these are fused.
+        frames: The length that every clip is brought to.
+        steps: Transforms, in order.
+        turn: The largest random rotation about the vertical, in degrees. Which
+            axis that is, is measured on the training clips.
+        tilt: The largest about the axis from left to right.
+        roll: The largest about the third axis, which is the only one in 2D.
+        flip: Whether to mirror half of the clips. (default: only in NTU RGB+D and
+            NW-UCLA, whose classes have no side)
+        validation: The share of training clips to hold out, if the data has no
+            validation split. Whole performers are taken where they are known.
+        **kwargs: The settings of :class:`Optimization`.
     """
 
-    epochs: int = 60
-    batch_size: int = 16
-    lr: float = 0.1
-    momentum: float = 0.9
-    weight_decay: float = 5e-4
-    warmup: float = 0.08
-    label_smoothing: float = 0.1
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    compile: bool = False
-    seed: int = 0
+    network: str = "gstn"
+    arguments: Mapping[str, Any] = field(
+        default_factory=lambda: {"widths": (32, 32, 64, 64, 64, 128, 128, 128)}
+    )
+    streams: tuple[str, ...] = ("joint",)
+    stacked: bool = True
+    frames: int = 24
+    steps: tuple[SkeletonTransform, ...] = (
+        DropEmptyFrames(),
+        Center(),
+        NormalizeScale(),
+        RandomCrop((0.7, 1.0)),
+        RandomScale((0.9, 1.1)),
+    )
+    turn: float = 60.0
+    tilt: float = 30.0
+    roll: float = 10.0
+    flip: bool | None = None
+    validation: float = 0.0
 
     def __post_init__(self) -> None:
-        if self.epochs < 1 or self.batch_size < 1 or not 0 <= self.warmup < 1:
-            raise ValueError(
-                f"{self} needs positive 'epochs' and 'batch_size', and 'warmup' below 1"
-            )
-        if self.precision not in ("auto", "float32", "bfloat16"):
-            raise ValueError(f"Unknown precision {self.precision!r}")
+        super().__post_init__()
+        self._require_one_of("network", list(NETWORKS))
+        self._require_one_of("flip", [None, True, False])
+        self._require_one_of("stacked", [True, False])
+        known = bool(self.streams) and set(self.streams) <= set(STREAMS)
+        self._require("streams", known, f"some of {list(STREAMS)}")
+        self._require("streams", len(set(self.streams)) == len(self.streams), "unique")
+        self._require("frames", isinstance(self.frames, int), "a whole number")
+        self._require("validation", 0 <= self.validation < 1, "from 0 to below 1")
+        for name in "turn", "tilt", "roll":
+            self._require(name, 0 <= getattr(self, name) <= 180, "0 to 180 degrees")
+        self.to_dict()  # What cannot be stored is refused before it is trained.
 
-    def lr_at(self, progress: float) -> float:
-        """The learning rate when this fraction of training is done."""
-        if progress < self.warmup:
-            return self.lr * progress / self.warmup
-        decayed = (progress - self.warmup) / (1 - self.warmup)
-        return self.lr * (1 + math.cos(math.pi * decayed)) / 2
+    def changed(self, widths: Sequence[int] | None = None, **settings: Any) -> Self:
+        """A copy with those of the settings that are not ``None``.
 
-    def uses_bfloat16(self, device: torch.device) -> bool:
-        if self.precision != "auto":
-            return self.precision == "bfloat16"
-        if device.type == "cuda":
-            return torch.cuda.is_bf16_supported(including_emulation=False)
-        has = torch.cpu.get_capabilities().get
-        return device.type == "cpu" and bool(has("avx512_bf16") or has("amx_bf16"))
+        Another ``network`` keeps only the ``widths`` of this one's arguments.
+        """
+        given = {key: value for key, value in settings.items() if value is not None}
+        arguments = dict(given.get("arguments", self.arguments))
+        if (
+            given.get("network", self.network) != self.network
+            and "arguments" not in given
+        ):
+            arguments = {key: arguments[key] for key in arguments.keys() & {"widths"}}
+        if widths is not None:
+            arguments["widths"] = tuple(widths)
+        given["arguments"] = arguments
+        return replace(self, **given)
+
+    @property
+    def parts(self) -> dict[str, Self]:
+        """A recipe for each network, by the name of its stream."""
+        if self.stacked:
+            return {"+".join(self.streams): self}
+        return {name: replace(self, streams=(name,)) for name in self.streams}
+
+    @property
+    def last_steps(self) -> list[SkeletonTransform]:
+        return [Resample(self.frames), Streams(*self.streams)]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The content of this recipe's JSON file."""
+        steps = [describe_step(step) for step in self.steps]
+        content = vars(self) | {"arguments": dict(self.arguments), "steps": steps}
+        return json.loads(json.dumps(content))
+
+    @classmethod
+    def from_dict(cls, content: Mapping[str, Any]) -> Self:
+        """Settings that ``content`` lacks keep their defaults."""
+        known = [field.name for field in fields(cls)]
+        given: dict[str, Any] = {
+            key.lower(): tuple(value) if isinstance(value, list) else value
+            for key, value in content.items()
+        }
+        if unknown := [key for key in given if key not in known]:
+            raise ValueError(f"unknown settings {unknown}; the settings are {known}")
+        if "steps" in given:
+            given["steps"] = tuple(map(build_step, given["steps"]))
+        return cls(**given)
+
+    @classmethod
+    def from_json(cls, path: PathArg) -> Self:
+        """Reads a JSON object of settings, or a run's ``settings.json``."""
+        with reading(path, KeyError, TypeError, AttributeError):
+            content = json.loads(Path(path).read_bytes())
+            return cls.from_dict(content.get("recipe", content))

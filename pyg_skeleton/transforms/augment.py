@@ -29,6 +29,7 @@ class RandomRotate(SkeletonTransform):
     """
 
     degrees: float | Sequence[float]
+    is_random = True
 
     def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
         require_coordinates(self, x, 2, 3)
@@ -54,6 +55,7 @@ class RandomScale(SkeletonTransform):
     """Multiplies a clip by one factor, uniform between the two ``scales``."""
 
     scales: tuple[float, float]
+    is_random = True
 
     def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
         return x * uniform(*self.scales), confidence
@@ -79,6 +81,7 @@ class RandomFlip(SkeletonTransform):
 
     p: float = 0.5
     axis: int = 0
+    is_random = True
 
     def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
         if uniform(0, 1) < self.p:

@@ -36,6 +36,9 @@ class SkeletonTransform(ClipTransform):
     selects_nodes: ClassVar[bool] = False
     """Whether it picks frames or joints, which can leave a person with none."""
 
+    is_random: ClassVar[bool] = False
+    """Whether it augments, and so is left out at test time."""
+
     @abstractmethod
     def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
         """Maps ``[..., M, T, V, C]`` and ``[..., M, T, V]`` to two such tensors.

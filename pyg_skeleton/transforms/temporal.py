@@ -11,6 +11,9 @@ from pyg_skeleton.layout import Layout
 from pyg_skeleton.transforms.augment import uniform
 from pyg_skeleton.transforms.base import Nodes, SkeletonTransform, zero_missing
 
+MAX_LENGTH = 250_000
+PHASES = 256
+
 
 def take_frames(x: Tensor, confidence: Tensor, frames: Tensor) -> Nodes:
     frames = frames.to(x.device)
@@ -25,8 +28,10 @@ class _ToLength(SkeletonTransform):
     selects_nodes = True
 
     def __post_init__(self) -> None:
-        if self.num_frames < 1:
-            raise ValueError(f"{self} needs at least one frame")
+        if not 1 <= self.num_frames <= MAX_LENGTH:
+            raise ValueError(
+                f"{self} needs at least one frame, and {MAX_LENGTH} at most"
+            )
 
     def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
         return take_frames(x, confidence, self.frames(x.size(-3)))
@@ -41,39 +46,46 @@ class Resample(_ToLength):
 
     Args:
         num_frames: The new length. The clip is cut into this many equal parts,
-            and the middle of each is taken.
+            and one moment of each is taken.
         mode: ``"linear"`` interpolates between two frames, and a joint that is
             missing in either is missing. ``"nearest"`` takes whole frames.
+        phase: Where in each part that moment is, from 0 to below 1.
     """
 
     mode: Literal["linear", "nearest"] = "linear"
+    phase: float = 0.5
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.mode not in ("linear", "nearest"):
             raise ValueError(f"{self} needs the mode 'linear' or 'nearest'")
+        if not 0 <= self.phase < 1:
+            raise ValueError(f"{self} needs a phase from 0 to below 1")
 
     def frames(self, length: int) -> Tensor:
-        return self._middles(length) // (2 * self.num_frames)
+        return self._moments(length) // (PHASES * self.num_frames)
 
     def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
         if self.mode == "nearest":
             return super().apply(x, confidence, layout)
-        length, unit = x.size(-3), 2 * self.num_frames
-        position = (self._middles(length) - unit // 2).clamp(0, (length - 1) * unit)
+        length, unit = x.size(-3), PHASES * self.num_frames
+        position = (self._moments(length) - unit // 2).clamp(0, (length - 1) * unit)
         before, seen_before = take_frames(x, confidence, position // unit)
         after, seen_after = take_frames(x, confidence, (position + unit - 1) // unit)
         blend = before.lerp(after, (position % unit).to(x).view(-1, 1, 1) / unit)
         return zero_missing(blend, seen_before.minimum(seen_after))
 
-    def _middles(self, length: int) -> Tensor:
-        """In whole units of 1 / (2 * num_frames), so that exact hits are exact."""
-        return torch.arange(1, 2 * self.num_frames, 2) * length
+    def _moments(self, length: int) -> Tensor:
+        """In whole units of 1 / (PHASES * num_frames), so that exact hits are exact."""
+        first = int(self.phase * PHASES)
+        return torch.arange(first, PHASES * self.num_frames, PHASES) * length
 
 
 @dataclass
 class RandomResample(_ToLength):
     """Cuts a clip into ``num_frames`` equal parts and takes a random frame of each."""
+
+    is_random = True
 
     def frames(self, length: int) -> Tensor:
         starts = torch.arange(self.num_frames) * length
@@ -116,7 +128,7 @@ class RandomCrop(SkeletonTransform):
     """
 
     length: int | float | tuple[float, float]
-    selects_nodes = True
+    selects_nodes = is_random = True
 
     def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
         length = self.length

@@ -1,0 +1,61 @@
+"""The runs behind docs/results.md, each a recipe under its folder's name."""
+
+from dataclasses import replace
+
+import pyg_skeleton.transforms as T
+from pyg_skeleton.training import Recipe
+
+SEEDS = 0, 1, 2
+
+# The ablations' recipe is spelled out, so that it stays as the default one moves.
+HALF = Recipe(
+    network="gstn",
+    arguments={"widths": (32, 32, 64, 64, 64, 128, 128, 128)},
+    streams=("joint",),
+    frames=24,
+    steps=(
+        T.DropEmptyFrames(),
+        T.Center(),
+        T.NormalizeScale(),
+        T.RandomCrop((0.7, 1.0)),
+        T.RandomScale((0.9, 1.1)),
+    ),
+    turn=60.0,
+    tilt=30.0,
+    roll=10.0,
+    epochs=60,
+    batch_size=16,
+    lr=0.1,
+    weight_decay=5e-4,
+)
+SWITCHED_OFF = {
+    "whole": [],
+    "joint-encoding": ["centrality_encoding"],
+    "centrality-encoding": ["joint_encoding"],
+    "no-encoding": ["joint_encoding", "centrality_encoding"],
+    "b-alone": ["adjacency"],
+    "no-matrix": ["adjacency", "learnable_mask"],
+}
+ABLATIONS = {
+    name: replace(HALF, arguments={**HALF.arguments, **dict.fromkeys(off, False)})
+    for name, off in SWITCHED_OFF.items()
+}
+NINE_BLOCKS = {
+    "widths": (32, 32, 32, 64, 64, 64, 128, 128, 128),
+    "first_residual": True,
+}
+ATTENTION = {
+    name: replace(HALF, network=name, arguments=NINE_BLOCKS)
+    for name in ("stgcn", "nastgcn")
+}
+
+
+def seeded(recipes):
+    return {
+        f"{name}-{seed}": replace(recipe, seed=seed)
+        for seed in SEEDS
+        for name, recipe in recipes.items()
+    }
+
+
+RUNS = seeded(ATTENTION) | seeded(ABLATIONS)

@@ -1,0 +1,92 @@
+"""The model file: weights as safetensors, and all else as JSON in its metadata."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
+
+from pyg_skeleton.files import PathArg, check_version, write_whole
+from pyg_skeleton.layout import Layout
+from pyg_skeleton.models import NETWORKS, SkeletonNetwork
+from pyg_skeleton.transforms import SkeletonTransform
+from pyg_skeleton.transforms.describe import build_step, describe_step
+
+LOAD_ERRORS = SafetensorError, KeyError, TypeError, AttributeError, RuntimeError
+Tensors = dict[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Member:
+    """A network, the steps that make its input from a raw clip, and its weight in
+    the mean of a recognizer's logits."""
+
+    network: SkeletonNetwork
+    steps: Sequence[SkeletonTransform]
+    weight: float = 1.0
+
+    def describe(self) -> dict[str, Any]:
+        """Everything but the layout and the network's tensors, as plain data."""
+        names = {cls: name for name, cls in NETWORKS.items()}
+        if type(self.network) not in names:
+            raise ValueError(
+                f"A model file holds one of {list(NETWORKS)}, and no "
+                f"{type(self.network).__name__}: loading it would have to run code"
+            )
+        return {
+            "network": names[type(self.network)],
+            "arguments": self.network.arguments,
+            "steps": [describe_step(step) for step in self.steps],
+            "weight": self.weight,
+        }
+
+    @classmethod
+    def build(cls, description: dict[str, Any], layout: Layout) -> "Member":
+        """The described member, with fresh weights."""
+        network = NETWORKS[description["network"]](layout, **description["arguments"])
+        steps = [build_step(step) for step in description["steps"]]
+        return cls(network, steps, float(description["weight"]))
+
+
+def save_tensors(
+    path: PathArg, kind: str, version: int, tensors: Tensors, content: Mapping[str, Any]
+) -> None:
+    metadata = {kind: json.dumps({"version": version, **content})}
+    tensors = {key: tensor.cpu().contiguous() for key, tensor in tensors.items()}
+    write_whole(path, safetensors.torch.save(tensors, metadata))
+
+
+def load_tensors(path: PathArg, kind: str, version: int) -> tuple[Tensors, Any]:
+    if not Path(path).is_file():
+        raise FileNotFoundError(f"{path}: there is no such file")
+    try:
+        file = safe_open(path, "pt")
+    except SafetensorError as error:
+        raise ValueError(f"this is not a whole {kind} file ({error})") from None
+    with file:
+        if kind not in (file.metadata() or {}):
+            raise ValueError(f"this is a safetensors file, but not a {kind} file")
+        check_version(content := json.loads(file.metadata()[kind]), version)
+        return {key: file.get_tensor(key) for key in file.keys()}, content  # noqa: SIM118
+
+
+def prefixed(prefix: object, tensors: Mapping[str, Tensor]) -> Tensors:
+    return {f"{prefix}.{key}": tensor for key, tensor in tensors.items()}
+
+
+def under(prefix: object, tensors: Tensors) -> Tensors:
+    """Undoes :func:`prefixed`, and leaves out the other tensors."""
+    start = f"{prefix}."
+    return {k.removeprefix(start): v for k, v in tensors.items() if k.startswith(start)}
+
+
+def restore(description: dict[str, Any], layout: Layout, state: Tensors) -> Member:
+    with torch.random.fork_rng(devices=[]):  # Loading leaves the user's seed alone.
+        member = Member.build(description, layout)
+    member.network.load_state_dict(state)
+    return member

@@ -1,0 +1,33 @@
+"""Arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Data = Annotated[Path, Argument(help="NTU RGB+D or NW-UCLA: a folder or an archive.")]
+Model = Annotated[Path, Argument(help="A model file, or a run folder.")]
+Protocol = Annotated[
+    str | None, Option(help="For NTU: xsub60 (the default), xview60, xsub120, xset120.")
+]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is at --out.")]
+Workers = Annotated[
+    int | None, Option(min=0, help="Loader processes; by default, none on a CPU.")
+]
+
+
+def whole_numbers(option: str, text: str) -> tuple[int, ...]:
+    if not all(item.isdecimal() and int(item) > 0 for item in _items(text)):
+        raise ValueError(f"{option} takes positive whole numbers (got {text!r})")
+    return tuple(map(int, _items(text)))
+
+
+def streams(text: str) -> tuple[str, ...]:
+    from pyg_skeleton.transforms import STREAMS
+
+    names = _items(text.lower().replace("-", "_"))
+    return STREAMS if names == ["all"] else tuple(names)
+
+
+def _items(text: str) -> list[str]:
+    return text.replace(",", " ").split()

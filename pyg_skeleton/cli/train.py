@@ -1,0 +1,85 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from pyg_skeleton.cli import options, output
+
+
+def train(
+    data: options.Data,
+    out: Annotated[Path, Option(help="The run folder to write.")],
+    recipe: Annotated[
+        str | None,
+        Option(help="default, gstn-ntu, gstn-ucla, nastgcn, or a JSON file."),
+    ] = None,
+    protocol: options.Protocol = None,
+    network: Annotated[
+        str | None, Option(help="gstn, stgcn, nastgcn or stgcn++.")
+    ] = None,
+    widths: Annotated[
+        str | None, Option(help="Each block's channels, such as 32,64,128.")
+    ] = None,
+    streams: Annotated[
+        str | None,
+        Option(help="all, or some of joint,bone,joint_motion,bone_motion."),
+    ] = None,
+    stacked: Annotated[
+        bool | None,
+        Option("--stacked/--apart", help="One network for all streams, or one each."),
+    ] = None,
+    frames: Annotated[int | None, Option(help="The length to resample to.")] = None,
+    epochs: Annotated[int | None, Option()] = None,
+    batch_size: Annotated[int | None, Option(help="Over all processes.")] = None,
+    lr: Annotated[float | None, Option(help="The highest learning rate.")] = None,
+    flip: Annotated[bool | None, Option(help="Mirror half of the clips.")] = None,
+    validation: Annotated[
+        float | None, Option(help="The share of training clips to hold out.")
+    ] = None,
+    precision: Annotated[str | None, Option(help="auto, float32, bfloat16.")] = None,
+    compile: Annotated[bool | None, Option(help="Use torch.compile.")] = None,
+    seed: Annotated[int | None, Option()] = None,
+    init: Annotated[Path | None, Option(help="A model to fine-tune.")] = None,
+    resume: Annotated[
+        bool, Option("--resume", help="Go on from the last finished epoch.")
+    ] = False,
+    overwrite: options.Overwrite = False,
+    workers: options.Workers = None,
+) -> None:
+    """Train a recognizer, and score it on the test split.
+
+    The options from --network to --seed change the recipe.
+    """
+    from pyg_skeleton import training
+    from pyg_skeleton.datasets import Splits
+    from pyg_skeleton.run import MODEL, SETTINGS, Run
+
+    if init and (network or widths or streams or frames or stacked is not None):
+        raise ValueError("With --init, the network, streams and frames are the model's")
+    if resume and Run(out).is_started:
+        recipe = recipe or str(out / SETTINGS)
+        protocol = protocol or Run(out).settings.get("data", {}).get("protocol")
+    chosen = training.find_recipe(recipe or "default").changed(
+        network=network and network.lower().replace("-", ""),
+        widths=options.whole_numbers("--widths", widths) if widths else None,
+        streams=streams and options.streams(streams),
+        stacked=stacked,
+        frames=frames,
+        epochs=epochs,
+        batch_size=batch_size,
+        lr=lr,
+        flip=flip,
+        validation=validation,
+        precision=precision,
+        compile=compile,
+        seed=seed,
+    )
+    splits = Splits.open(data, protocol)
+    run = training.train(splits, out, chosen, init, resume, overwrite, workers)
+    if not output.is_main_process():
+        return
+    if "fusion" in (metrics := run.metrics):
+        output.print_fusion(metrics["fusion"], metrics["fusion"]["names"])
+    if metrics["accuracy"] is not None:
+        output.print_accuracy(metrics, splits.description)
+    output.say(f"The model is in {out / MODEL}")

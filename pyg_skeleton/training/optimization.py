@@ -1,0 +1,97 @@
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+
+CUT = 0.1
+PLATEAU_THRESHOLD = 1e-4
+
+
+@dataclass(frozen=True)
+class Optimization:
+    """How weights are learned: by SGD with Nesterov momentum, on cross-entropy.
+
+    Args:
+        epochs: The number of passes over the training set.
+        batch_size: The number of clips in a step, over all processes.
+        lr: The learning rate at the end of the warm-up.
+        momentum: The Nesterov momentum.
+        weight_decay: The L2 penalty, on all parameters.
+        warmup: The fraction of all steps over which the rate rises from zero.
+        schedule: ``"cosine"`` decays the rate to zero. ``"steps"`` cuts it to a
+            tenth at each of ``milestones``, and ``"plateau"`` whenever
+            validation accuracy has not risen for more than ``patience`` epochs.
+        milestones: Fractions of all steps.
+        patience: A number of epochs.
+        label_smoothing: The label smoothing of the loss.
+        precision: ``"auto"`` is bfloat16 where the hardware has it natively.
+            Weights stay in float32 either way.
+        compile: Whether to train through ``torch.compile``.
+        seed: Decides shuffling, augmentation and dropout.
+    """
+
+    epochs: int = 60
+    batch_size: int = 16
+    lr: float = 0.1
+    momentum: float = 0.9
+    weight_decay: float = 5e-4
+    warmup: float = 0.08
+    schedule: Literal["cosine", "steps", "plateau"] = "cosine"
+    milestones: tuple[float, ...] = ()
+    patience: int = 12
+    label_smoothing: float = 0.1
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    compile: bool = False
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name, least in {"epochs": 1, "batch_size": 1, "seed": 0}.items():
+            value = getattr(self, name)
+            self._require(name, isinstance(value, int), "a whole number")
+            self._require(name, value >= least, f"at least {least}")
+        for name in "lr", "weight_decay", "patience":
+            self._require(name, 0 <= getattr(self, name) < math.inf, "zero or more")
+        for name in "momentum", "warmup", "label_smoothing":
+            self._require(name, 0 <= getattr(self, name) < 1, "from 0 to below 1")
+        fractions = all(0 < milestone < 1 for milestone in self.milestones)
+        self._require("milestones", fractions, "fractions of the run")
+        self._require_one_of("schedule", ["cosine", "steps", "plateau"])
+        self._require_one_of("precision", ["auto", "float32", "bfloat16"])
+
+    def lr_at(self, progress: float, accuracies: Sequence[float] = ()) -> float:
+        """The rate when this fraction of training is done, and validation has given
+        these accuracies."""
+        if progress < self.warmup:
+            return self.lr * progress / self.warmup
+        if self.schedule == "steps":
+            return self.lr * CUT ** sum(progress >= at for at in self.milestones)
+        if self.schedule == "plateau":
+            return self.lr * CUT ** self._plateaus(accuracies)
+        decayed = (progress - self.warmup) / (1 - self.warmup)
+        return self.lr * (1 + math.cos(math.pi * decayed)) / 2
+
+    def uses_bfloat16(self, device: torch.device) -> bool:
+        if self.precision != "auto":
+            return self.precision == "bfloat16"
+        if device.type == "cuda":
+            return torch.cuda.is_bf16_supported(including_emulation=False)
+        has = torch.cpu.get_capabilities().get
+        return device.type == "cpu" and bool(has("avx512_bf16") or has("amx_bf16"))
+
+    def _plateaus(self, accuracies: Sequence[float]) -> int:
+        best, stale, count = -math.inf, 0, 0
+        for accuracy in accuracies:
+            improved = accuracy > best + PLATEAU_THRESHOLD
+            best, stale = (accuracy, 0) if improved else (best, stale + 1)
+            if stale > self.patience:
+                stale, count = 0, count + 1
+        return count
+
+    def _require(self, name: str, holds: bool, what: str) -> None:
+        if not holds:
+            raise ValueError(f"{name!r} must be {what} (got {getattr(self, name)!r})")
+
+    def _require_one_of(self, name: str, choices: Sequence[object]) -> None:
+        self._require(name, getattr(self, name) in choices, f"one of {list(choices)}")

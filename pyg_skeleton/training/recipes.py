@@ -1,0 +1,70 @@
+"""The built-in recipes. docs/papers.md says which values the papers leave open."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pyg_skeleton.transforms as T
+from pyg_skeleton.files import PathArg
+from pyg_skeleton.training.recipe import Recipe
+
+_AS_IN_THE_PAPERS = Recipe(
+    arguments={},
+    stacked=False,
+    turn=0,
+    tilt=0,
+    roll=0,
+    flip=False,
+    lr=0.1,
+    weight_decay=5e-4,
+    warmup=0,
+    label_smoothing=0,
+)
+
+RECIPES = {
+    "default": Recipe(),
+    "gstn-ntu": replace(
+        _AS_IN_THE_PAPERS,
+        network="gstn",
+        streams=T.STREAMS,
+        steps=(T.DropEmptyFrames(), T.Center("each"), T.AlignAxes()),
+        frames=128,
+        epochs=60,
+        batch_size=64,
+        schedule="steps",
+        milestones=(20 / 60, 40 / 60),
+    ),
+    "gstn-ucla": replace(
+        _AS_IN_THE_PAPERS,
+        network="gstn",
+        streams=T.STREAMS,
+        steps=(T.RandomRotate((60, 60, 0)), T.NormalizeRange(), T.RandomResample(52)),
+        frames=52,
+        epochs=200,
+        batch_size=16,
+        schedule="plateau",
+        patience=12,
+        validation=0.1,
+    ),
+    "nastgcn": replace(
+        _AS_IN_THE_PAPERS,
+        network="nastgcn",
+        arguments={"dropout": 0.5},
+        streams=("joint",),
+        steps=(T.DropEmptyFrames(), T.Loop(300)),
+        frames=300,
+        epochs=80,
+        batch_size=16,
+        weight_decay=1e-4,
+        schedule="steps",
+        milestones=(10 / 80, 50 / 80),
+    ),
+}
+
+
+def find_recipe(name: PathArg) -> Recipe:
+    """A built-in recipe by its name, or the one in a JSON file."""
+    if str(name).lower() in RECIPES:
+        return RECIPES[str(name).lower()]
+    if not Path(name).is_file():
+        raise ValueError(f"The recipe {str(name)!r} is no file, nor in {list(RECIPES)}")
+    return Recipe.from_json(name)

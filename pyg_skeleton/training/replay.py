@@ -1,0 +1,59 @@
+"""A step as a CUDA graph. It has a thousand small kernels, and Python takes longer
+to launch them than a GPU takes to run them."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import Module
+
+MAX_GRAPHS = 64
+_TRUSTED = "pyg_skeleton.", "torch.nn.", "torch_geometric.nn.aggr."
+
+
+def is_replayable(model: Module) -> bool:
+    """Whether the same input shapes are known to launch the same kernels.
+
+    A replay runs no Python, so a user's own modules and hooks rule it out. So does
+    ``hops``, whose pairs of joints are counted on the device.
+    """
+    return all(
+        type(module).__module__.startswith(_TRUSTED)
+        and not (module._forward_hooks or module._forward_pre_hooks)
+        and not (module._backward_hooks or module._backward_pre_hooks)
+        and getattr(module, "hops", None) is None
+        for module in model.modules()
+    ) and not any(parameter._backward_hooks for parameter in model.parameters())
+
+
+class _Recording(NamedTuple):
+    graph: torch.cuda.CUDAGraph
+    inputs: list[Tensor]
+    output: Tensor
+
+
+class Replayed:
+    """Calls a function the first time that its inputs have a shape, records it the
+    second time, and replays it from then on. The recordings share their memory."""
+
+    def __init__(self) -> None:
+        self.recordings: dict[object, _Recording | None] = {}
+        self.pool = torch.cuda.graph_pool_handle()
+
+    def __call__(self, function: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
+        shapes = tuple(tensor.shape for tensor in inputs)
+        if shapes not in self.recordings:
+            if len(self.recordings) < MAX_GRAPHS:
+                self.recordings[shapes] = None
+            return function(*inputs)
+        if (recording := self.recordings[shapes]) is None:
+            graph, held = torch.cuda.CUDAGraph(), [t.clone() for t in inputs]
+            # The loader's thread goes on pinning memory meanwhile.
+            with torch.cuda.graph(graph, self.pool, capture_error_mode="thread_local"):
+                output = function(*held)
+            recording = self.recordings[shapes] = _Recording(graph, held, output)
+        for target, source in zip(recording.inputs, inputs, strict=True):
+            target.copy_(source)
+        recording.graph.replay()
+        return recording.output.clone()

@@ -1,0 +1,66 @@
+"""Where training stands after an epoch, which is all that resuming needs."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Self
+
+from torch.nn import Module
+from torch.optim import Optimizer
+
+from pyg_skeleton.checkpoint import (
+    LOAD_ERRORS,
+    Tensors,
+    load_tensors,
+    prefixed,
+    save_tensors,
+    under,
+)
+from pyg_skeleton.files import reading
+
+FORMAT = "pyg-skeleton training state"
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """``loss`` and ``accuracy`` are means over the epoch's training batches, and
+    ``lr`` is the rate of the last."""
+
+    loss: float
+    accuracy: float
+    validation_accuracy: float | None
+    lr: float
+    seconds: float
+
+
+@dataclass(frozen=True)
+class State:
+    tensors: Tensors
+    history: list[Epoch]
+
+    @classmethod
+    def capture(cls, model: Module, optimizer: Optimizer, history: list[Epoch]) -> Self:
+        momenta = {
+            name: optimizer.state[parameter]["momentum_buffer"]
+            for name, parameter in model.named_parameters()
+            if optimizer.state.get(parameter)
+        }
+        tensors = prefixed("model", model.state_dict()) | prefixed("momentum", momenta)
+        return cls({key: tensor.clone() for key, tensor in tensors.items()}, history)
+
+    def restore(self, model: Module, optimizer: Optimizer) -> None:
+        model.load_state_dict(under("model", self.tensors))
+        for name, momentum in under("momentum", self.tensors).items():
+            parameter = model.get_parameter(name)
+            buffer = momentum.to(parameter.device, copy=True)
+            optimizer.state[parameter]["momentum_buffer"] = buffer
+
+    def save(self, path: Path) -> None:
+        content = {"history": [asdict(epoch) for epoch in self.history]}
+        save_tensors(path, FORMAT, FORMAT_VERSION, self.tensors, content)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        with reading(path, *LOAD_ERRORS):
+            tensors, content = load_tensors(path, FORMAT, FORMAT_VERSION)
+            return cls(tensors, [Epoch(**epoch) for epoch in content["history"]])

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import pyg_skeleton.transforms as T
-from pyg_skeleton.training import Recipe
+from pyg_skeleton.training import RECIPES, Recipe
 
 SEEDS = 0, 1, 2
 
@@ -50,6 +50,14 @@ ATTENTION = {
 }
 
 
+FULL = replace(HALF, arguments={}, frames=52, epochs=100)  # TUNE
+STREAMS = {f"full-{name}": replace(FULL, streams=(name,)) for name in T.STREAMS}
+PAPER = {
+    f"paper-{name}": replace(recipe, epochs=100)
+    for name, recipe in RECIPES["gstn-ucla"].parts.items()
+}
+
+
 def seeded(recipes):
     return {
         f"{name}-{seed}": replace(recipe, seed=seed)
@@ -58,4 +66,4 @@ def seeded(recipes):
     }
 
 
-RUNS = seeded(ATTENTION) | seeded(ABLATIONS)
+RUNS = STREAMS | PAPER | seeded(ATTENTION) | seeded(ABLATIONS)

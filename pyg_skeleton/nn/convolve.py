@@ -27,7 +27,8 @@ def convolve(
         # Left to oneDNN, this stride's weight gradient can write out of bounds.
         x, stride = x[:, ::stride].contiguous(), 1
     fast = on_onednn(x)
-    if fast and finish is not None:
+    # On a GPU, folding a norm for inference launches more kernels than it saves.
+    if finish is not None and (fast or (x.is_cuda and not finish.is_frozen)):
         weight, bias, finish = finish.absorb(weight, bias)
 
     if fast and dilation == 1 and spectral_pays(x, weight, stride):

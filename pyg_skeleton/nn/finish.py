@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.nn import BatchNorm1d, Module
 
 
-@dataclass(frozen=True)
+@dataclass  # Not frozen, which torch 2.11 cannot compile.
 class Finish:
     """What follows a layer in a network: batch norm, a residual, an activation.
 

@@ -2,7 +2,13 @@
 
 from torch_geometric.transforms import Compose
 
-from pyg_skeleton.transforms.augment import Flip, RandomFlip, RandomRotate, RandomScale
+from pyg_skeleton.transforms.augment import (
+    Flip,
+    RandomFlip,
+    RandomRotate,
+    RandomScale,
+    RandomShear,
+)
 from pyg_skeleton.transforms.base import SkeletonTransform
 from pyg_skeleton.transforms.convert import ConvertLayout
 from pyg_skeleton.transforms.graph import SkeletonGraph
@@ -39,6 +45,7 @@ __all__ = [
     "RandomResample",
     "RandomRotate",
     "RandomScale",
+    "RandomShear",
     "Resample",
     "SkeletonGraph",
     "SkeletonTransform",

@@ -62,6 +62,20 @@ class RandomScale(SkeletonTransform):
 
 
 @dataclass
+class RandomShear(SkeletonTransform):
+    """Stretches and shears a clip: adds up to ``amount``, either way, to each entry
+    of the identity matrix."""
+
+    amount: float
+    is_random = True
+
+    def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
+        require_coordinates(self, x, 2, 3)
+        change = torch.empty(x.size(-1), x.size(-1)).uniform_(-self.amount, self.amount)
+        return x + x @ change.to(x), confidence
+
+
+@dataclass
 class Flip(SkeletonTransform):
     """Mirrors a clip: negates one ``axis``, and swaps left and right joints."""
 

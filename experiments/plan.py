@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import pyg_skeleton.transforms as T
-from pyg_skeleton.training import RECIPES, Recipe
+from pyg_skeleton.training import Recipe
 
 SEEDS = 0, 1, 2
 
@@ -50,12 +50,15 @@ ATTENTION = {
 }
 
 
-FULL = replace(HALF, arguments={}, frames=52, epochs=100)  # TUNE
+FULL = Recipe(
+    network="gstn",
+    arguments={},
+    frames=52,
+    epochs=100,
+    batch_size=16,
+    weight_decay=1e-3,
+)
 STREAMS = {f"full-{name}": replace(FULL, streams=(name,)) for name in T.STREAMS}
-PAPER = {
-    f"paper-{name}": replace(recipe, epochs=100)
-    for name, recipe in RECIPES["gstn-ucla"].parts.items()
-}
 
 
 def seeded(recipes):
@@ -66,4 +69,4 @@ def seeded(recipes):
     }
 
 
-RUNS = STREAMS | PAPER | seeded(ATTENTION) | seeded(ABLATIONS)
+RUNS = STREAMS | seeded({"default": Recipe()}) | seeded(ATTENTION) | seeded(ABLATIONS)

@@ -12,6 +12,9 @@ from torch_geometric.data import Data
 
 from pyg_skeleton.layout import Layout
 
+# A person who is at most one unit deep or high is not this far out in metres.
+PIXELS = 20
+
 
 @dataclass(frozen=True)
 class ClipShape:
@@ -71,6 +74,12 @@ class SkeletonData(Data):
             )
         finite = x.isfinite().all(-1)
         if confidence is None:
+            if x.size(-1) == 3 and looks_like_confidence(x):
+                raise ValueError(
+                    "The third channel lies within 0 to 1 beside pixel coordinates. If "
+                    "it is a confidence, pass 'array[..., :2]' and 'confidence=array"
+                    "[..., 2]'; if it is a depth, pass a 'confidence' of ones"
+                )
             present = ((x != 0).any(-1) & finite).any(-1, keepdim=True)
             seen = (finite & present).to(x.dtype)
         else:
@@ -158,6 +167,13 @@ def dense_batch(clips: Sequence[SkeletonData]) -> tuple[Tensor, Tensor]:
     x, shapes = torch.cat([clip.x for clip in clips]), [c.clip_shape for c in clips]
     batch = SkeletonData(x=x, clip_shape=shapes)
     return batch.dense(), batch.person_batch()
+
+
+def looks_like_confidence(values: Any) -> bool:
+    """Whether the third of three channels plainly is no coordinate."""
+    third = values[..., 2]
+    within = (third > 0).any() and not ((third < 0) | (third > 1)).any()
+    return bool(within and (abs(values[..., :2]) > PIXELS).any())
 
 
 def _as_float(array: ArrayLike | Tensor) -> Tensor:

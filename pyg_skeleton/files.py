@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,10 +10,20 @@ from typing import Any
 PathArg = str | os.PathLike[str]
 
 
-def write_whole(path: PathArg, content: bytes) -> None:
-    path = Path(path)
+def check_new(path: Path, overwrite: bool, inputs: Iterable[PathArg] = ()) -> None:
+    """Refuses, before any work, an output that cannot or should not be written."""
     if not path.parent.is_dir():
         raise FileNotFoundError(f"{path}: there is no folder {path.parent}")
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder")
+    if path.resolve() in (Path(other).resolve() for other in inputs):
+        raise ValueError(f"{path} is an input, so it cannot be the output")
+    if path.exists() and not overwrite:
+        raise FileExistsError(f"{path} exists. Choose another, or use --overwrite")
+
+
+def write_whole(path: PathArg, content: bytes) -> None:
+    check_new(path := Path(path), overwrite=True)
     draft = path.with_name(f".{path.name}.partial")
     try:
         with open(draft, "wb") as file:
@@ -26,7 +36,7 @@ def write_whole(path: PathArg, content: bytes) -> None:
 
 
 def write_json(path: PathArg, content: object) -> None:
-    write_whole(path, f"{json.dumps(content, indent=2, ensure_ascii=False)}\n".encode())
+    write_whole(path, f"{json.dumps(content, indent=2)}\n".encode())
 
 
 def check_version(content: Mapping[str, Any], known: int) -> None:

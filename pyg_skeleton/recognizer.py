@@ -1,13 +1,15 @@
 """A trained model as users hold it: raw clips in, class probabilities out."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import tee
 from pathlib import Path
 from typing import Self
 
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
+from torch_geometric.data import Batch
 
 from pyg_skeleton.checkpoint import (
     LOAD_ERRORS,
@@ -21,11 +23,14 @@ from pyg_skeleton.checkpoint import (
 from pyg_skeleton.data import SkeletonData, dense_batch
 from pyg_skeleton.files import PathArg, reading
 from pyg_skeleton.layout import Layout
+from pyg_skeleton.live import LiveWindow
 from pyg_skeleton.run import MODEL
 from pyg_skeleton.transforms import Compose, ConvertLayout
 
 FORMAT = "pyg-skeleton model"
 FORMAT_VERSION = 1
+BATCH_SIZE = 64
+BATCH_NODES = 10**6
 
 
 class NoPersonError(ValueError):
@@ -40,13 +45,22 @@ class Recognizer:
             weight.
         classes: The name of each class.
         dimensions: The number of coordinates of a joint in a raw clip.
+        window: The usual length of a raw training clip, which timelines and live
+            prediction take at a time.
     """
 
     def __init__(
-        self, members: Sequence[Member], classes: Sequence[str], dimensions: int
+        self,
+        members: Sequence[Member],
+        classes: Sequence[str],
+        dimensions: int,
+        window: int = 64,
     ) -> None:
         self.members, self.classes = list(members), list(classes)
-        self.dimensions = dimensions
+        self.dimensions, self.window = dimensions, window
+        self.reset()
+        if len(set(classes)) < len(classes):
+            raise ValueError("Each class needs a name of its own")
         if not sum(member.weight for member in members) > 0:
             raise ValueError("A recognizer needs a network of positive weight")
         for member in members:
@@ -68,7 +82,9 @@ class Recognizer:
                 restore(description, layout, under(index, tensors))
                 for index, description in enumerate(content["members"])
             ]
-            recognizer = cls(members, content["classes"], content["dimensions"])
+            recognizer = cls(
+                members, *(content[key] for key in ("classes", "dimensions", "window"))
+            )
         return recognizer.to(device)
 
     def save(self, path: PathArg) -> None:
@@ -79,6 +95,7 @@ class Recognizer:
             "classes": self.classes,
             "layout": self.layout.to_dict(),
             "dimensions": self.dimensions,
+            "window": self.window,
             "members": [member.describe() for member in self.members],
         }
         save_tensors(path, FORMAT, FORMAT_VERSION, tensors, content)
@@ -92,7 +109,7 @@ class Recognizer:
                 raise ValueError(f"{part} and {first} differ in classes or dimensions")
             scale = weight / sum(member.weight for member in part.members)
             members += [replace(m, weight=m.weight * scale) for m in part.members]
-        return cls(members, first.classes, first.dimensions)
+        return cls(members, first.classes, first.dimensions, first.window)
 
     @property
     def layout(self) -> Layout:
@@ -103,21 +120,52 @@ class Recognizer:
             member.network.to(device)
         return self
 
-    @torch.no_grad()
-    def predict(
-        self, clips: SkeletonData | Iterable[SkeletonData], batch_size: int = 64
-    ) -> Tensor:
-        """Probabilities of shape ``[clips, classes]``, on the CPU.
+    def predict(self, clips: SkeletonData | Iterable[SkeletonData]) -> Tensor:
+        """Probabilities of shape ``[clips, classes]`` for raw clips, on the CPU.
 
         Raises:
             NoPersonError: If a clip has nobody in it.
         """
         if isinstance(clips, SkeletonData):
-            clips = clips.to_data_list() if hasattr(clips, "num_graphs") else [clips]
-        admitted, logits = map(self.admit, clips), [torch.zeros(0, len(self.classes))]
-        while batch := list(islice(admitted, batch_size)):
-            logits.append(self.mean([_logits(one, batch) for one in self.members]))
-        return torch.cat(logits).softmax(1)
+            clips = clips.to_data_list() if isinstance(clips, Batch) else [clips]
+        clips, named = tee(clips)
+        rows: list[Tensor] = []
+        for clip, row in zip(named, self.predict_each(clips), strict=True):
+            if row is None:
+                name = clip.get("name", f"clip {len(rows)}")
+                raise NoPersonError(f"There is no person in {name}")
+            rows.append(row)
+        return torch.stack(rows) if rows else torch.zeros(0, len(self.classes))
+
+    def predict_each(self, clips: Iterable[SkeletonData]) -> Iterator[Tensor | None]:
+        """Each clip's probabilities as they come, or ``None`` if it has no person."""
+        batch, nodes = [], 0
+        for clip in clips:
+            batch.append(self._prepared(clip))
+            nodes += clip.num_nodes
+            if len(batch) == BATCH_SIZE or nodes > BATCH_NODES:
+                yield from self._probabilities(batch)
+                batch, nodes = [], 0
+        yield from self._probabilities(batch)
+
+    def update(self, frame: ArrayLike, channels: str | None = None) -> Tensor | None:
+        """Takes the next frame of a live feed, and labels the latest ``window`` ones.
+
+        Args:
+            frame: ``[V, C]`` or ``[people, V, C]``, in the model's layout and any order
+                of people; empty if nobody is seen.
+            channels: As for :func:`pyg_skeleton.io.read`.
+
+        Returns:
+            ``[classes]`` probabilities, or ``None`` while the window has no person.
+        """
+        self._live.push(frame, self.layout, channels, self.dimensions)
+        clip = self._live.clip(self.layout)
+        return None if clip is None else next(self.predict_each([clip]))
+
+    def reset(self, window: int | None = None) -> None:
+        """Forgets the live frames. From now on ``window`` of them count, if given."""
+        self._live = LiveWindow(self.window if window is None else window)
 
     def mean(self, logits: Sequence[Tensor]) -> Tensor:
         """The weighted mean of each member's logits."""
@@ -125,22 +173,41 @@ class Recognizer:
         parts = [weight * part for weight, part in zip(weights, logits, strict=True)]
         return torch.stack(parts).sum(0) / sum(weights)
 
-    def admit(self, clip: SkeletonData) -> SkeletonData:
-        """The clip in this model's layout, or an error if it cannot be had."""
-        if clip.layout.joints != self.layout.joints:
-            clip = ConvertLayout(self.layout)(clip)
-        elif clip.layout is not self.layout:  # The model's bones and centre apply.
-            clip = clip.__copy__().set_dense(
-                clip.dense(), clip.dense_confidence(), self.layout
+    def check(self, layout: Layout, dimensions: int | None) -> None:
+        """Raises an error unless such clips convert to the model's, by joint name."""
+        if lacking := [
+            name for name in self.layout.joints if name not in layout.joints
+        ]:
+            raise ValueError(
+                f"These keypoints are {layout}, and the model is for {self.layout}, "
+                f"whose joints {lacking[:8]} they lack"
             )
-        if clip.x.size(-1) != self.dimensions:
+        if dimensions not in (None, self.dimensions):
             raise ValueError(
                 f"The model is for {self.dimensions}D keypoints, and these are "
-                f"{clip.x.size(-1)}D"
+                f"{dimensions}D"
             )
-        if not clip.num_people:
-            raise NoPersonError(f"There is no person in {clip.get('name', 'a clip')}")
-        return clip
+
+    def admit(self, clip: SkeletonData) -> SkeletonData:
+        """The clip in this model's layout."""
+        self.check(clip.layout, clip.x.size(-1) if clip.num_people else None)
+        return clip if clip.layout == self.layout else ConvertLayout(self.layout)(clip)
+
+    def _prepared(self, clip: SkeletonData) -> list[SkeletonData] | None:
+        """Each member's input, unless any has nobody in it."""
+        if not (clip := self.admit(clip)).num_people:
+            return None
+        inputs = [Compose(member.steps)(clip) for member in self.members]
+        return inputs if all(own.num_people for own in inputs) else None
+
+    def _probabilities(
+        self, batch: list[list[SkeletonData] | None]
+    ) -> list[Tensor | None]:
+        if not (present := list(filter(None, batch))):
+            return [None] * len(batch)
+        logits = map(_logits, self.members, zip(*present, strict=True))
+        rows = iter(self.mean(list(logits)).softmax(1))
+        return [None if inputs is None else next(rows) for inputs in batch]
 
     def __repr__(self) -> str:
         networks = " + ".join(type(member.network).__name__ for member in self.members)
@@ -150,14 +217,8 @@ class Recognizer:
         )
 
 
-def _logits(member: Member, clips: list[SkeletonData]) -> Tensor:
-    prepared = list(map(Compose(member.steps), clips))
-    for clip in prepared:
-        if not clip.num_people:
-            name = clip.get("name", "a clip")
-            raise NoPersonError(f"There is no person in the frames taken from {name}")
-    x, person_batch = dense_batch(prepared)
-    weight = member.network.head.weight
-    return member.network(
-        x.to(weight), person_batch.to(weight.device), len(clips)
-    ).cpu()
+@torch.no_grad()
+def _logits(member: Member, clips: Sequence[SkeletonData]) -> Tensor:
+    x, person_batch = dense_batch(clips)
+    like = member.network.head.weight
+    return member.network(x.to(like), person_batch.to(like.device), len(clips)).cpu()

@@ -2,7 +2,6 @@
 mmaction2."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,8 +11,8 @@ import numpy as np
 from pyg_skeleton.files import PathArg, reading
 from pyg_skeleton.pickles import load_pickle
 from pyg_skeleton.run import Run
-from pyg_skeleton.scores import NPZ_ERRORS, Scores, open_npz
-from pyg_skeleton.tables import Row, cell, decode, find_column, read_rows
+from pyg_skeleton.scores import NPZ_ERRORS, Scores, class_numbers, open_npz
+from pyg_skeleton.tables import Row, cell, find_column, read_rows
 
 MAX_TABLE_BYTES = 256 * 2**20
 LABEL_COLUMNS = "label", "labels", "gtlabel", "truelabel", "target", "y", "class"
@@ -62,7 +61,7 @@ def _from_other_tool(content: Any) -> Scores:
         names, rows = [_clip_id(key) for key in content], list(content.values())
     elif isinstance(rows[0], dict):  # mmaction2
         if "gt_label" in rows[0]:
-            y = _classes([np.ravel(row["gt_label"]).item() for row in rows])
+            y = class_numbers([np.ravel(row["gt_label"]).item() for row in rows])
         rows = [row["pred_score"] for row in rows]
     if len({np.shape(row) for row in rows}) > 1:
         raise ValueError("its clips have scores for different numbers of classes")
@@ -106,17 +105,17 @@ def _read_labels(path: Path, scores: Scores) -> Labels:
     suffix = path.suffix.lower()
     if suffix == ".npz":
         with open_npz(path) as file:
-            return None, _classes(file["y_test"])
+            return None, class_numbers(file["y_test"])
     if suffix not in (".npy", ".pkl", ".pickle"):
         if path.stat().st_size > MAX_TABLE_BYTES:
             raise ValueError(f"it is over the limit of {MAX_TABLE_BYTES:,} bytes")
-        return _from_table(list(read_rows(decode(path.read_bytes()))))
+        return _from_table(list(read_rows(path.read_bytes())))
     content = _load(path)
     if isinstance(content, dict):
         return _from_annotations(content, scores)
     if len(content) == 2 and np.ndim(content[0]) == 1 and suffix != ".npy":
-        return [_clip_id(name) for name in content[0]], _classes(content[1])
-    return None, _classes(content)
+        return [_clip_id(name) for name in content[0]], class_numbers(content[1])
+    return None, class_numbers(content)
 
 
 def _from_annotations(content: dict[str, Any], scores: Scores) -> Labels:
@@ -129,16 +128,7 @@ def _from_annotations(content: dict[str, Any], scores: Scores) -> Labels:
             raise ValueError(f"{len(splits)} of its splits have {len(scores)} clips")
         wanted = splits.pop()
         clips = [clip for clip in clips if clip["frame_dir"] in wanted]
-    return [c["frame_dir"] for c in clips], _classes([c["label"] for c in clips])
-
-
-def _classes(labels: Sequence[Any] | np.ndarray) -> np.ndarray:
-    y = np.asarray(labels)
-    if y.ndim == 2:
-        y = y[:, 0] if y.shape[1] == 1 else y.argmax(1)  # One-hot.
-    if y.ndim != 1 or y.dtype.kind not in "fiu" or (y % 1 != 0).any():
-        raise ValueError("expected a whole number for each clip")
-    return y.astype(np.int64)
+    return [c["frame_dir"] for c in clips], class_numbers([c["label"] for c in clips])
 
 
 def _from_table(rows: list[Row]) -> Labels:

@@ -152,6 +152,15 @@ class Scores:
         return f"Scores({len(self)} clips, {self.kind}{accuracy})"
 
 
+def class_numbers(labels: Sequence[Any] | np.ndarray) -> np.ndarray:
+    y = np.asarray(labels)
+    if y.ndim == 2:
+        y = y[:, 0] if y.shape[1] == 1 else y.argmax(1)  # One-hot.
+    if y.ndim != 1 or y.dtype.kind not in "fiu" or (y % 1 != 0).any():
+        raise ValueError("expected a whole number for each clip")
+    return y.astype(np.int64)
+
+
 def open_npz(path: PathArg) -> NpzFile:
     """Unlike ``numpy.load``, it takes nothing else for one, and never a pickle."""
     return NpzFile(open(path, "rb"), own_fid=True)

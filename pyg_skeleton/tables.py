@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections import Counter
+import math
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from typing import NamedTuple
 # A comma can be a decimal mark, and a space a part of a name, so these come last.
 SEPARATORS = "\t", ";", "|", ",", " "
 LINES_SAMPLED = 60
+NO_VALUE = "", "na", "n/a", "#n/a", "none", "null", "-"
 
 
 class Row(NamedTuple):
@@ -17,34 +18,70 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-def decode(content: bytes) -> str:
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise ValueError(f"byte {error.start} is not UTF-8; save it as UTF-8") from None
-
-
-def find_separator(text: str) -> str:
-    """The first that splits most of the first rows."""
-    for separator in SEPARATORS:
-        sample = islice(read_rows(text, separator), LINES_SAMPLED)
-        widths = Counter(len(row.cells) > 1 for row in sample)
-        if widths[True] > widths[False]:
-            return separator
-    return ","
-
-
-def read_rows(text: str, separator: str | None = None) -> Iterator[Row]:
+def read_rows(content: bytes) -> Iterator[Row]:
     """The rows that are not empty, with the spaces around each cell removed."""
-    separator = separator or find_separator(text)
-    lines = (line.strip(" ") for line in io.StringIO(text, newline=None))
+    for separator in SEPARATORS:
+        sample = list(islice(_split(content, separator), LINES_SAMPLED))
+        # It splits most rows, or under a long title, at least the last two.
+        splits = [len(row.cells) > 1 for row in sample]
+        if 2 * sum(splits) > len(splits) or sum(splits[-2:]) == 2:
+            return _split(content, separator)
+    return _split(content, ",")
+
+
+def _split(content: bytes, separator: str) -> Iterator[Row]:
+    text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig")
+    lines = (line.strip(" \n") + "\n" for line in text)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     try:
         for cells in reader:
-            if any(stripped := [cell.strip() for cell in cells]):
+            if any(stripped := list(map(str.strip, cells))):
                 yield Row(reader.line_num, stripped)
+    except UnicodeDecodeError:
+        raise ValueError("it is not UTF-8 text. Save it as UTF-8") from None
     except csv.Error as error:
         raise ValueError(f"line {reader.line_num}: {error}") from None
+
+
+class Numbers:
+    """Reads one table's numbers, with decimal points or commas. No value is NaN."""
+
+    def __init__(self) -> None:
+        self.marks: dict[str, int] = {}
+
+    def parse(self, cells: Sequence[str], line: int) -> list[float]:
+        joined = "\0".join(cells)
+        for mark in ".,":
+            if mark in joined:
+                self.marks.setdefault(mark, line)
+        if len(self.marks) > 1:
+            raise ValueError(
+                f"line {self.marks['.']} has a point among its numbers and line "
+                f"{self.marks[',']} a comma, so either could be the decimal mark. Save "
+                "them with one, and no thousands separator"
+            )
+        texts = joined.replace(",", ".").split("\0") if "," in joined else cells
+        try:
+            if len(texts) == len(cells):
+                return list(map(float, texts))
+        except ValueError:
+            pass
+        return [_number(text, line) for text in cells]
+
+    def fits(self, cells: Sequence[str]) -> bool:
+        try:
+            return bool([_number(text, 0) for text in cells])
+        except ValueError:
+            return False
+
+
+def _number(text: str, line: int) -> float:
+    try:
+        return float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+    except ValueError:
+        if text.casefold() in NO_VALUE:
+            return math.nan
+        raise ValueError(f"line {line}: {text[:40]!r} is not a number") from None
 
 
 def plain(heading: str) -> str:

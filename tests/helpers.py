@@ -20,7 +20,9 @@ KERNELS = [
 on_cpu_only = pytest.mark.skipif(
     torch.cuda.is_available(), reason="runs repeat exactly on a CPU only"
 )
-TINY = Recipe(epochs=2, batch_size=8, frames=8, arguments={"widths": (8,)})
+TINY = Recipe(
+    epochs=2, batch_size=8, frames=8, network="gstn", arguments={"widths": (8,)}
+)
 TINY_OPTIONS = ["--epochs", "2", "--batch-size", "8", "--frames", "8", "--widths", "8"]
 CHAIN = Layout("chain", ["a", "b", "c"], [(0, 1), (1, 2)], center=0)
 # A triangle with a tail, a second component, and a last joint with no bone.

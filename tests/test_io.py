@@ -168,7 +168,7 @@ def test_nw_ucla(read_text):
     assert not clip.dense_confidence()[0, 0].any()
     for text, message in [
         (json.dumps({"skeletons": walker(3).tolist()}), "frame 0 .* not 20 joints"),
-        ('{"people": []}', "'skeletons'"),
+        ('{"frames": []}', "'skeletons'"),
         ('{"skeletons": [[', "line 1"),
     ]:
         with pytest.raises(ReadError, match=rf"clip\.json: .*{message}"):

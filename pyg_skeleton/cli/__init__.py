@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import typer
 
-from pyg_skeleton.cli import evaluate, fuse, train
+from pyg_skeleton.cli import convert, evaluate, fuse, predict, train
 from pyg_skeleton.cli.output import complain
 
 app = typer.Typer(
@@ -18,7 +18,13 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in train.train, evaluate.evaluate, fuse.fuse:
+for command in (
+    train.train,
+    evaluate.evaluate,
+    fuse.fuse,
+    predict.predict,
+    convert.convert,
+):
     app.command(no_args_is_help=True)(command)
 
 

@@ -11,8 +11,13 @@ MAX_CLASSES_IN_MATRIX = 20
 def evaluate(
     model: options.Model,
     data: options.Data,
+    layout: options.Layout = None,
+    channels: options.Channels = None,
     protocol: options.Protocol = None,
-    split: Annotated[str, Option(help="test, validation or train.")] = "test",
+    skip_bad: options.SkipBad = False,
+    split: Annotated[
+        str, Option(help="test, validation, train, or all of the clips.")
+    ] = "test",
     samplings: Annotated[
         int, Option(help="Multi-clip testing: choices of frames to average over.")
     ] = 1,
@@ -32,8 +37,11 @@ def evaluate(
 
     if out is not None:
         Run(out).check_replaceable(overwrite, needed=[model, data])
-    recognizer, splits = Recognizer.load(model), Splits.open(data, protocol)
-    train_set = None if split == "train" else splits.train
+    recognizer = Recognizer.load(model)
+    splits = Splits.open(
+        data, protocol, layout, channels, recognizer.layout, skip_bad=skip_bad
+    )
+    train_set = None if split in ("train", "all") else splits.train
     scores = training.evaluate(recognizer, splits[split], train_set, samplings, workers)
     if not output.is_main_process():
         return

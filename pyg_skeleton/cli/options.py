@@ -5,11 +5,29 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-Data = Annotated[Path, Argument(help="NTU RGB+D or NW-UCLA: a folder or an archive.")]
+Data = Annotated[
+    Path,
+    Argument(
+        help="Class folders, a CSV list of clips, NTU RGB+D, NW-UCLA, or another "
+        "tool's prepared set."
+    ),
+]
 Model = Annotated[Path, Argument(help="A model file, or a run folder.")]
 Protocol = Annotated[
-    str | None, Option(help="For NTU: xsub60 (the default), xview60, xsub120, xset120.")
+    str | None,
+    Option(help="For NTU: xsub60 (the default), xview60, xsub120 or xset120."),
 ]
+Layout = Annotated[
+    str | None,
+    Option(
+        help="A layout's name, such as coco17, or its JSON file; needed where the "
+        "files do not tell it."
+    ),
+]
+Channels = Annotated[
+    str | None, Option(help="For bare numbers: xy, xyz, xyc or xyzc; c is confidence.")
+]
+SkipBad = Annotated[bool, Option("--skip-bad", help="Leave out unreadable clips.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is at --out.")]
 Workers = Annotated[
     int | None, Option(min=0, help="Loader processes; by default, none on a CPU.")

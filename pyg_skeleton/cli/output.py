@@ -5,14 +5,9 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from rich import box
-from rich.console import Console
-from rich.table import Column, Table
-from rich.text import Text
+from rich.cells import cell_len, set_cell_size
 
 from pyg_skeleton.progress import printable
-
-UNWRAPPED = 10_000
 
 
 def is_main_process() -> bool:
@@ -30,16 +25,19 @@ def complain(level: str, problem: object) -> None:
     print(f"{level}: {printable(problem)}", file=sys.stderr)
 
 
-def percent(share: float | None) -> str:
-    return "" if share is None else f"{share:.2%}"
+def percent(share: float | None, digits: int = 2) -> str:
+    return "" if share is None else f"{share:.{digits}%}"
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    columns = (Column(heading, overflow="fold") for heading in headings)
-    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for row in rows:
-        table.add_row(*(Text(printable(value)) for value in row))
-    Console(width=None if sys.stdout.isatty() else UNWRAPPED).print(table)
+    """Aligned, and never wrapped or cut, so that a row is a line for grep too."""
+    table = [
+        [printable(v).replace("\n", " ") for v in row] for row in [headings, *rows]
+    ]
+    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
+    table.insert(1, ["-" * width for width in widths])
+    for row in table:
+        print("  ".join(map(set_cell_size, row, widths)).rstrip())
 
 
 def print_accuracy(metrics: Mapping[str, Any], data: str, split: str = "test") -> None:

@@ -13,7 +13,10 @@ def train(
         str | None,
         Option(help="default, gstn-ntu, gstn-ucla, nastgcn, or a JSON file."),
     ] = None,
+    layout: options.Layout = None,
+    channels: options.Channels = None,
     protocol: options.Protocol = None,
+    skip_bad: options.SkipBad = False,
     network: Annotated[
         str | None, Option(help="gstn, stgcn, nastgcn or stgcn++.")
     ] = None,
@@ -51,14 +54,21 @@ def train(
     The options from --network to --seed change the recipe.
     """
     from pyg_skeleton import training
-    from pyg_skeleton.datasets import Splits
     from pyg_skeleton.run import MODEL, SETTINGS, Run
+    from pyg_skeleton.training.session import open_data
 
     if init and (network or widths or streams or frames or stacked is not None):
         raise ValueError("With --init, the network, streams and frames are the model's")
+    if output.is_main_process():  # Before the data, which can take long to prepare.
+        Run(out).check_replaceable(resume or overwrite)
+    given = {
+        "layout": layout,
+        "channels": channels,
+        "protocol": protocol,
+        "skip_bad": skip_bad,
+    }
     if resume and Run(out).is_started:
         recipe = recipe or str(out / SETTINGS)
-        protocol = protocol or Run(out).settings.get("data", {}).get("protocol")
     chosen = training.find_recipe(recipe or "default").changed(
         network=network and network.lower().replace("-", ""),
         widths=options.whole_numbers("--widths", widths) if widths else None,
@@ -74,7 +84,7 @@ def train(
         compile=compile,
         seed=seed,
     )
-    splits = Splits.open(data, protocol)
+    splits = open_data(data, out, init, resume, **given)
     run = training.train(splits, out, chosen, init, resume, overwrite, workers)
     if not output.is_main_process():
         return

@@ -84,7 +84,8 @@ class SkeletonDataset(Dataset):
 
     def __getstate__(self) -> dict[str, Any]:
         # What a loader sends to its workers must not grow with the data.
-        return {key: value for key, value in vars(self).items() if key != "_rows"}
+        cached = "_rows", "_division"
+        return {key: value for key, value in vars(self).items() if key not in cached}
 
 
 Clips = SkeletonDataset | Sequence[SkeletonData]

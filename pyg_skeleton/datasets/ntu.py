@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pyg_skeleton.datasets.dataset import SkeletonDataset, Transform, check_choice
 from pyg_skeleton.datasets.generated import MARKER
-from pyg_skeleton.datasets.prepare import prepare
+from pyg_skeleton.datasets.prepare import Preparation
 from pyg_skeleton.datasets.raw import RawFile, RawReader, by_clip_name, find_files
 from pyg_skeleton.io.ntu import parse_ntu
 from pyg_skeleton.layout import Layout
@@ -43,7 +43,7 @@ class NTU(SkeletonDataset):
         protocol: ``"xsub60"``, ``"xview60"``, ``"xsub120"`` or ``"xset120"``.
         split: ``"train"`` or ``"test"``.
         transform: Applied to a clip on every access.
-        **kwargs: ``cache_dir``, ``num_workers`` and ``log``, for preparation.
+        **kwargs: The options of :class:`Preparation`.
 
     Attributes:
         generated: Whether the files come from :func:`generate_ntu`.
@@ -79,7 +79,9 @@ class NTU(SkeletonDataset):
             for name in _listed_as_missing(root, found, size):
                 files.pop(name, None)
 
-        store = prepare(f"NTU-{size}", root, files, parse_ntu, **kwargs)
+        store = Preparation(**kwargs).store_of_bytes(
+            f"NTU-{size}", root, files, parse_ntu
+        )
         classes = [f"A{action:03}" for action in range(1, size + 1)]
         super().__init__(store, Layout.named("ntu25"), classes, transform)
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from pyg_skeleton.datasets.dataset import SkeletonDataset, Transform, check_choice
-from pyg_skeleton.datasets.prepare import prepare
+from pyg_skeleton.datasets.prepare import Preparation
 from pyg_skeleton.datasets.raw import by_clip_name, find_files
 from pyg_skeleton.io.nw_ucla import parse_nw_ucla
 from pyg_skeleton.layout import Layout
@@ -38,7 +38,7 @@ class NWUCLA(SkeletonDataset):
         split: ``"train"`` is views 1 and 2, and ``"test"`` is view 3.
         transform: Applied to a clip on every access.
         views: The camera views to take, in place of the split's.
-        **kwargs: ``cache_dir``, ``num_workers`` and ``log``, for preparation.
+        **kwargs: The options of :class:`Preparation`.
     """
 
     mirror_safe = True
@@ -66,7 +66,9 @@ class NWUCLA(SkeletonDataset):
         for name, file in files.items():
             if name[:3] not in ACTIONS:
                 raise ValueError(f"{file}: NW-UCLA has no action {name[:3]}")
-        store = prepare("NW-UCLA", root, files, parse_nw_ucla, **kwargs)
+        store = Preparation(**kwargs).store_of_bytes(
+            "NW-UCLA", root, files, parse_nw_ucla
+        )
         classes = list(ACTIONS.values())
         super().__init__(store, Layout.named("ucla20"), classes, transform)
 

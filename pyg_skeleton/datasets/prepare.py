@@ -3,101 +3,165 @@
 import hashlib
 import os
 import shutil
+import warnings
+from collections import defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any, TypeVar
 
 import torch
 from filelock import FileLock
 from torch.utils.data import DataLoader
 
 from pyg_skeleton.datasets.raw import RawFile, RawReader
-from pyg_skeleton.datasets.store import FORMAT_VERSION, ClipStore
-from pyg_skeleton.files import ReadError
+from pyg_skeleton.datasets.store import FORMAT_VERSION, Clips, ClipStore
+from pyg_skeleton.files import PathArg, ReadError
 from pyg_skeleton.io.clip import Arrays
 from pyg_skeleton.progress import progress_bar
 
-Parser = Callable[[bytes], Arrays]
+T = TypeVar("T")
+About = dict[str, Any]
 
 FILES_PER_TASK = 32
-MAX_ERRORS_SHOWN = 50
+MAX_ALIKE = 20
 
 
-def prepare(
-    title: str,
-    root: Path,
-    files: dict[str, RawFile],
-    parse: Parser,
-    cache_dir: str | os.PathLike[str] | None = None,
-    num_workers: int | None = None,
-    log: bool = True,
-) -> ClipStore:
-    """The store of ``files``, which replaces any older one of this title and root."""
-    usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "pyg_skeleton")
-    cache_dir = cache_dir or os.environ.get("PYG_SKELETON_CACHE") or usual
-    cache = Path(cache_dir).expanduser().resolve()
-    home = cache / f"{title}-{_digest(root.resolve())}"
-    state = [(name, file.size, file.stamp) for name, file in files.items()]
-    store = ClipStore(home / _digest((FORMAT_VERSION, state)))
+@dataclass(frozen=True)
+class Preparation:
+    """The options that all data sets take.
 
-    cache.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{home}.lock"):
-        if not store.is_complete():
-            store.write(_parse_all(title, files, parse, num_workers, log))
-            for other in home.iterdir():
-                if other != store.path:
-                    shutil.rmtree(other, ignore_errors=True)
-        return store.open()
+    Args:
+        cache_dir: Where stores go. (default: ``$PYG_SKELETON_CACHE``, or the user's
+            cache folder)
+        num_workers: Parsing processes. (default: as many as torch has threads)
+        log: Whether to show a progress bar in a terminal.
+        skip_bad: Whether to leave out unreadable clips with a warning, where
+            otherwise they are an error.
+    """
+
+    cache_dir: PathArg | None = None
+    num_workers: int | None = None
+    log: bool = True
+    skip_bad: bool = False
+
+    def store(
+        self, title: str, root: Path, state: object, clips: Callable[[About], Clips]
+    ) -> ClipStore:
+        """The store for this ``state`` of the raw files. If there is none, it is made
+        of ``clips``, and replaces any older one of this title and root.
+
+        ``clips`` adds what is wrong with a clip to ``about["bad"]``.
+        """
+        usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "pyg_skeleton")
+        cache_dir = self.cache_dir or os.environ.get("PYG_SKELETON_CACHE") or usual
+        cache = Path(cache_dir).expanduser().resolve()
+        home = cache / f"{title}-{_digest(root.resolve())}"
+        store = ClipStore(home / _digest((FORMAT_VERSION, state)))
+
+        cache.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{home}.lock"):
+            if not store.is_complete() or (store.about["bad"] and not self.skip_bad):
+                about: About = {"bad": []}
+                store.write(self._checked(clips(about), about["bad"]), about)
+                for other in home.iterdir():
+                    if other != store.path:
+                        shutil.rmtree(other, ignore_errors=True)
+            if bad := store.about["bad"]:
+                text = "\n  ".join([f"Skipping {len(bad)} unreadable clips:", *bad])
+                warnings.warn(text, stacklevel=3)
+            return store.open()
+
+    def store_of_bytes(
+        self,
+        title: str,
+        root: Path,
+        files: dict[str, RawFile],
+        parse: Callable[[bytes], Arrays],
+    ) -> ClipStore:
+        state = [(name, file.size, file.stamp) for name, file in files.items()]
+        read = partial(_parse_bytes, RawReader(), parse)
+        return self.store(
+            title, root, state, lambda about: self.parse(title, files, read, about)
+        )
+
+    def parse(
+        self,
+        title: str,
+        files: dict[str, RawFile],
+        parse: Callable[[RawFile], T],
+        about: About,
+    ) -> Iterator[tuple[str, T]]:
+        """Parses the files in parallel, and yields the good ones in order."""
+        workers = self.num_workers
+        if workers is None:
+            # A few files are read before processes would have started.
+            workers = min(torch.get_num_threads(), len(files) // (4 * FILES_PER_TASK))
+        # A loader is an ordered parallel map that reads only a little ahead.
+        tasks = DataLoader(
+            _ParsedFiles(list(files.values()), parse),
+            batch_size=FILES_PER_TASK,
+            num_workers=workers if workers > 1 else 0,
+            collate_fn=list,
+            generator=torch.Generator(),
+        )
+        results = (result for task in tasks for result in task)
+        with progress_bar(self.log) as bar:
+            names = bar.track(files, description=f"Preparing {title}")
+            for name, result in zip(names, results, strict=True):
+                if isinstance(result, str):
+                    about["bad"].append(result)
+                else:
+                    yield name, result
+
+    def _checked(self, clips: Clips, bad: list[str]) -> Clips:
+        good = 0
+        for clip in clips:
+            good += 1
+            if self.skip_bad or not bad:
+                yield clip
+        if bad and not (self.skip_bad and good):
+            count = f"{len(bad)} of the {len(bad) + good} files cannot be read"
+            advice = "; --skip-bad leaves them out" if good else ""
+            raise ReadError("\n  ".join([f"{count}{advice}:", *_grouped(bad)]))
+
+
+def _grouped(errors: list[str]) -> list[str]:
+    """Where many files fail for one cause, as for lack of a layout, it is said once."""
+    by_cause = defaultdict(list)
+    for error in errors:
+        by_cause[error.rpartition(": ")[2]].append(error)
+    lines = []
+    for same in by_cause.values():
+        lines += same[:MAX_ALIKE]
+        if len(same) > MAX_ALIKE:
+            lines.append(f"... and {len(same) - MAX_ALIKE} more for the same cause")
+    return lines
 
 
 def _digest(value: object) -> str:
     return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
 
 
-def _parse_all(
-    title: str,
-    files: dict[str, RawFile],
-    parse: Parser,
-    num_workers: int | None,
-    log: bool,
-) -> Iterator[tuple[str, Arrays]]:
-    if num_workers is None:
-        # A few files are read before processes would have started.
-        num_workers = min(torch.get_num_threads(), len(files) // (4 * FILES_PER_TASK))
-    # A loader is an ordered parallel map that reads only a little ahead.
-    tasks = DataLoader(
-        _ParsedFiles(list(files.values()), parse),
-        batch_size=FILES_PER_TASK,
-        num_workers=num_workers if num_workers > 1 else 0,
-        collate_fn=list,
-        generator=torch.Generator(),
-    )
-    results = (result for task in tasks for result in task)
-    errors = []
-    with progress_bar(log) as bar:
-        names = bar.track(files, description=f"Preparing {title}")
-        for name, result in zip(names, results, strict=True):
-            if isinstance(result, str):
-                errors.append(result)
-            elif not errors:
-                yield name, result
-    if errors:
-        count = f"{len(errors)} of the {len(files)} files cannot be read:"
-        raise ReadError("\n  ".join([count, *errors[:MAX_ERRORS_SHOWN]]))
+def _parse_bytes(
+    reader: RawReader, parse: Callable[[bytes], Arrays], file: RawFile
+) -> Arrays:
+    return parse(reader.read(file))
 
 
 class _ParsedFiles(torch.utils.data.Dataset):
-    """Each file's arrays, or else what is wrong with it."""
+    """What each file holds, or else what is wrong with it."""
 
-    def __init__(self, files: list[RawFile], parse: Parser) -> None:
+    def __init__(self, files: list[RawFile], parse: Callable[[RawFile], Any]) -> None:
         self.files = files
         self.parse = parse
-        self.reader = RawReader()
 
     def __len__(self) -> int:
         return len(self.files)
 
-    def __getitem__(self, index: int) -> Arrays | str:
+    def __getitem__(self, index: int) -> Any:
         try:
-            return self.parse(self.reader.read(self.files[index]))
+            return self.parse(self.files[index])
         except (OSError, ValueError) as error:
-            return f"{self.files[index]}: {error}"
+            return f"{self.files[index]}: {getattr(error, 'strerror', None) or error}"

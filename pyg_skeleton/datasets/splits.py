@@ -1,13 +1,22 @@
 """A data set's splits together, and telling from its files what kind it is."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
 from pyg_skeleton.datasets import ntu, nw_ucla
 from pyg_skeleton.datasets.dataset import Clips, SkeletonDataset
+from pyg_skeleton.datasets.folder import SkeletonFolder
+from pyg_skeleton.datasets.listed import ListedDataset
+from pyg_skeleton.datasets.listing import find_list
+from pyg_skeleton.datasets.ntu import NTU
+from pyg_skeleton.datasets.nw_ucla import NWUCLA
+from pyg_skeleton.datasets.prepared import PreparedSet, is_prepared
 from pyg_skeleton.datasets.raw import find_files
 from pyg_skeleton.files import PathArg
+from pyg_skeleton.layout import Layout, LayoutArg, find_layout
+from pyg_skeleton.transforms import ConvertLayout
 
 
 @dataclass(frozen=True)
@@ -41,7 +50,10 @@ class Splits:
         object.__setattr__(self, "classes", classes)
 
     def __getitem__(self, name: str) -> Clips:
-        """The ``"train"``, ``"validation"`` or ``"test"`` split, which must exist."""
+        """The ``"train"``, ``"validation"`` or ``"test"`` split, which must exist; or
+        ``"all"`` of a user's folder."""
+        if name == "all" and isinstance(self.train, ListedDataset):
+            return self.train.with_split("all")
         if name not in (present := self.present):
             raise ValueError(f"This data has no {name!r} split, only {list(present)}")
         return present[name]
@@ -52,25 +64,88 @@ class Splits:
         return {name: clips for name, clips in splits.items() if clips is not None}
 
     @classmethod
-    def open(cls, path: PathArg, protocol: str | None = None) -> Self:
-        """The splits of NTU RGB+D or NW-UCLA, whichever lies at ``path``.
+    def open(
+        cls,
+        path: PathArg,
+        protocol: str | None = None,
+        layout: LayoutArg | None = None,
+        channels: str | None = None,
+        fallback: Layout | None = None,
+        **kwargs: Any,
+    ) -> Self:
+        """The splits of whatever lies at ``path``: NTU RGB+D, NW-UCLA, a
+        :class:`PreparedSet` or a :class:`SkeletonFolder`.
 
         Args:
-            path: A folder or an archive.
-            protocol: One of NTU's. (default: ``"xsub60"``)
+            path: A folder or a file.
+            protocol: One of NTU's (default: ``"xsub60"``) or of a prepared set's.
+            layout: As for :func:`pyg_skeleton.io.read`.
+            channels: Likewise.
+            fallback: The layout of files that tell none.
+            **kwargs: The options of :class:`Preparation`.
         """
         path = Path(path).expanduser()
         if not path.exists():
             raise FileNotFoundError(f"{path}: there is no such file or folder")
-        source = {"path": str(path.resolve()), "protocol": protocol}
-        if find_files(path, ntu.FILE_NAME):
-            train = ntu.NTU(path, protocol or "xsub60", "train")
-            test = ntu.NTU(path, train.protocol, "test")
-            name = "generated data, not NTU RGB+D" if train.generated else "NTU RGB+D"
-            return cls(train, test, None, [], f"{name}, {train.protocol}", source)
-        if find_files(path, nw_ucla.FILE_NAME):
-            if protocol is not None:
-                raise ValueError(f"{path} is NW-UCLA, which has no {protocol!r}")
-            splits = nw_ucla.NWUCLA(path, "train"), nw_ucla.NWUCLA(path, "test")
-            return cls(*splits, description="NW-UCLA, view 3", source=source)
-        raise FileNotFoundError(f"{path} has no clips of NTU RGB+D or NW-UCLA")
+        chosen = None if layout is None else find_layout(layout)
+        source = {
+            "path": str(path.resolve()),
+            "protocol": protocol,
+            "layout": chosen and chosen.to_dict(),
+            "channels": channels,
+            "skip_bad": kwargs.get("skip_bad", False),
+        }
+        kind, hints = _kind(path, protocol), (chosen, channels, fallback)
+        if protocol is not None and kind in (NWUCLA, SkeletonFolder):
+            raise ValueError(f"{path} has no protocols, so none named {protocol!r}")
+        listed: ListedDataset
+        if kind is PreparedSet:
+            listed = PreparedSet(path, protocol, "train", None, *hints, **kwargs)
+        elif kind is SkeletonFolder:
+            listed = SkeletonFolder(path, "train", None, *hints, **kwargs)
+        else:
+            *splits, name = _benchmark(kind, path, protocol, chosen, kwargs)
+            return cls(splits[0], splits[1], description=name, source=source)
+        test, validation = (listed.with_split(s) or None for s in ("test", "val"))
+        return cls(
+            listed, test, validation, [], f"{path.name}, {listed.method}", source
+        )
+
+
+def _kind(path: Path, protocol: str | None) -> type[SkeletonDataset]:
+    if is_prepared(path):
+        return PreparedSet
+    if find_list(path):
+        return SkeletonFolder
+    for kind, pattern in (NTU, ntu.FILE_NAME), (NWUCLA, nw_ucla.FILE_NAME):
+        files = find_files(path, pattern)
+        folders = {Path(file.path).parent for file in files if file.member is None}
+        # Clips that a user has sorted into class folders take their labels from those.
+        official = re.compile(r"ntu|skeleton|all_sqe|^s\d+$", re.IGNORECASE)
+        own = {folder.name for folder in folders if not official.search(folder.name)}
+        if files and (protocol or len(own) < 2):
+            return kind
+    return SkeletonFolder
+
+
+def _benchmark(
+    kind: type[SkeletonDataset],
+    path: Path,
+    protocol: str | None,
+    layout: Layout | None,
+    options: dict[str, Any],
+) -> tuple[SkeletonDataset, SkeletonDataset, str]:
+    train: SkeletonDataset
+    test: SkeletonDataset
+    if kind is NWUCLA:
+        train, test = NWUCLA(path, "train", **options), NWUCLA(path, "test", **options)
+        name = "NW-UCLA, view 3"
+    else:
+        protocol = protocol or "xsub60"
+        train = NTU(path, protocol, "train", **options)
+        test = NTU(path, protocol, "test", **options)
+        name = "generated data, not NTU RGB+D" if train.generated else "NTU RGB+D"
+        name = f"{name}, {protocol}"
+    if layout is not None and layout != train.layout:
+        train.transform = test.transform = ConvertLayout(layout)
+    return train, test, name

@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -12,8 +12,10 @@ import numpy as np
 
 from pyg_skeleton.io.clip import Arrays
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 """Raise it when the files' format changes, or what a reader returns."""
+
+Clips = Iterable[tuple[str, Arrays]]
 
 
 class ClipStore:
@@ -21,13 +23,15 @@ class ClipStore:
 
     ``clips.bin`` has each clip's coordinates and then its confidence, as
     little-endian float32. ``index.json`` has the format's ``version``, and each
-    clip's ``[M, T, V, C]`` under ``shapes``, by name and in order.
+    clip's ``[M, T, V, C]`` under ``shapes``, by name and in order. ``about`` is
+    the data set's own.
     """
 
     def __init__(self, path: Path) -> None:
         self.path = path
 
-    def write(self, clips: Iterable[tuple[str, Arrays]]) -> None:
+    def write(self, clips: Clips, about: Mapping[str, Any] | None = None) -> None:
+        """``about`` is read after the last clip, so ``clips`` can still fill it in."""
         draft = self.path.with_suffix(".partial")
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir(parents=True)
@@ -40,7 +44,7 @@ class ClipStore:
                     file.write(np.asarray(confidence, "<f4").tobytes())
                 file.flush()
                 os.fsync(file.fileno())
-            index = {"version": FORMAT_VERSION, "shapes": shapes}
+            index = {"version": FORMAT_VERSION, "shapes": shapes, "about": about}
             (draft / "index.json").write_text(json.dumps(index), "utf-8")
             shutil.rmtree(self.path, ignore_errors=True)
             draft.rename(self.path)
@@ -59,6 +63,10 @@ class ClipStore:
         """Maps the files now, so that a newer store cannot take them away."""
         _ = self._values
         return self
+
+    @property
+    def about(self) -> dict[str, Any]:
+        return self._index["about"]
 
     @cached_property
     def names(self) -> list[str]:

@@ -1,13 +1,60 @@
-"""What all readers share. A reader maps bytes to :data:`Arrays`, and raises
-``ValueError`` with the place and cause; its caller adds the file's name."""
+"""What all readers share. A reader raises ``ValueError`` with the place and cause,
+and its caller adds the file's name."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Self
 
 import numpy as np
 
-MAX_FILE_BYTES = 256 * 2**20
+from pyg_skeleton.layout import Layout, LayoutArg, find_layout
+
+MAX_FILE_BYTES = 2**30
 MAX_FRAMES = 250_000
+MAX_FRAME_NUMBER = 10**9 - 1
+MAX_PEOPLE = 100
+MAX_NODES = 100_000_000
+CHANNELS = "xy", "xyz", "xyc", "xyzc"
 
 Arrays = tuple[np.ndarray, np.ndarray]
 """Coordinates ``[M, T, V, C]`` and confidence ``[M, T, V]``, both float32."""
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the user says of a file. ``fallback`` serves if nothing gives a layout."""
+
+    layout: Layout | None = None
+    channels: str | None = None
+    fallback: Layout | None = None
+
+    def __post_init__(self) -> None:
+        if self.channels not in (None, *CHANNELS):
+            raise ValueError(
+                f"'channels' must be in {CHANNELS} (got {self.channels!r})"
+            )
+
+    @classmethod
+    def of(
+        cls, layout: LayoutArg | None, channels: str | None, fallback: Layout | None
+    ) -> Self:
+        return cls(None if layout is None else find_layout(layout), channels, fallback)
+
+    def describe(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def given_layout(self, num_joints: int | None = None) -> Layout:
+        """For a file that does not say which joints it has."""
+        if (layout := self.layout or self.fallback) is None:
+            raise ValueError(
+                f"it does not say which {f'{num_joints} ' if num_joints else ''}joints "
+                f"it has. Give the layout: a JSON file, or one of {Layout.names()}"
+            )
+        if num_joints not in (None, layout.num_joints):
+            raise ValueError(
+                f"it has {num_joints} joints, and layout {layout.name!r} has "
+                f"{layout.num_joints}"
+            )
+        return layout
 
 
 def check_size(num_bytes: int) -> None:
@@ -20,11 +67,57 @@ def check_frames(num_frames: int) -> None:
         raise ValueError(f"{num_frames:,} frames is over the limit of {MAX_FRAMES:,}")
 
 
+def check_shape(people: int, frames: int, joints: int) -> None:
+    check_frames(frames)
+    if people > MAX_PEOPLE:
+        raise ValueError(f"{people:,} people at once is over the limit of {MAX_PEOPLE}")
+    if people * frames * joints > MAX_NODES:
+        raise ValueError(
+            f"{people} people x {frames:,} frames x {joints:,} joints is over the "
+            f"limit of {MAX_NODES:,}"
+        )
+
+
+def frame_number(value: object) -> int:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if not isinstance(value, int) or not 0 <= value <= MAX_FRAME_NUMBER:
+        raise ValueError(
+            f"the frame number {str(value)[:40]} is not a whole number from 0 to "
+            f"{MAX_FRAME_NUMBER:,}"
+        )
+    return value
+
+
 def infer_missing(x: np.ndarray) -> Arrays:
-    """For formats without confidence: a joint at zero or with a NaN is missing."""
+    """For camera space, where nobody is at zero: a joint there or with a NaN."""
     # A product with ones is several times faster than reducing the short axis.
     size = np.abs(x) @ np.ones(x.shape[-1], x.dtype)
     seen = np.isfinite(size) & (size > 0)
     if not seen.all():
         x = np.where(seen[..., None], x, 0)
     return x, seen.astype(x.dtype)
+
+
+def mark_missing(x: np.ndarray, confidence: np.ndarray | None = None) -> Arrays:
+    """For ``[..., V, C]`` poses in any space. Besides a joint of no confidence or with
+    a NaN, one at zero is missing, unless the pose was centred on it."""
+    x = np.asarray(x, np.float32)
+    at_zero = np.abs(x) @ np.ones(x.shape[-1], np.float32) == 0
+    x, seen = infer_missing(x)
+    lone = at_zero.sum(-1) == 1
+    seen[lone] += at_zero[lone] & _is_around_zero(x[lone], seen[lone])[:, None]
+    if confidence is None:
+        return x, seen
+    confidence = np.asarray(confidence, np.float32)
+    seen = np.where(np.isfinite(confidence) & (confidence * seen > 0), confidence, 0)
+    return np.where(seen[..., None] > 0, x, 0), seen
+
+
+def _is_around_zero(x: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """Whether a pose's nearest joint is no farther from zero than from its farthest."""
+    distance = np.linalg.norm(x, axis=-1)
+    nearest = np.where(seen > 0, distance, np.inf).argmin(-1)
+    joint = x[np.arange(len(x)), nearest]
+    reach = (np.linalg.norm(x - joint[:, None], axis=-1) * seen).max(-1, initial=0)
+    return seen.any(-1) & (np.linalg.norm(joint, axis=-1) <= reach / 2)

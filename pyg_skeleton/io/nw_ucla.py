@@ -1,22 +1,23 @@
 """NW-UCLA's clips, as the JSON files of the ``all_sqe`` folder."""
 
-import json
+from typing import Any
 
 import numpy as np
 
 from pyg_skeleton.io.clip import Arrays, check_frames, infer_missing
+from pyg_skeleton.io.poses import load_json
 
 NUM_JOINTS = 20
 
 
 def parse_nw_ucla(content: bytes) -> Arrays:
-    try:
-        clip = json.loads(content)
-    except RecursionError:
-        raise ValueError("the JSON is nested too deeply") from None
+    clip = load_json(content)
     if not isinstance(clip, dict) or not isinstance(clip.get("skeletons"), list):
         raise ValueError("expected a JSON object with a list under 'skeletons'")
-    frames = clip["skeletons"]
+    return parse_skeletons(clip["skeletons"])
+
+
+def parse_skeletons(frames: list[Any]) -> Arrays:
     check_frames(len(frames))
 
     x = np.zeros((1, max(len(frames), 1), NUM_JOINTS, 3), np.float32)

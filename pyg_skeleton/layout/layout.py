@@ -63,7 +63,9 @@ class Layout:
     def named(name: str) -> "Layout":
         """A built-in layout, such as ``"ntu25"`` or ``"coco17"``."""
         if name.lower() not in Layout.names():
-            raise ValueError(f"Unknown layout {name!r}; choose from {Layout.names()}")
+            raise ValueError(
+                f"Unknown layout {name!r}: it is no file, nor in {Layout.names()}"
+            )
         return Layout.from_json(_BUILTIN / f"{name.lower()}.json")
 
     @classmethod
@@ -220,3 +222,15 @@ class Layout:
 
     def __repr__(self) -> str:
         return f"Layout({self.name!r}, {self.num_joints} joints)"
+
+
+LayoutArg = Layout | str | PathLike[str]
+
+
+def find_layout(layout: LayoutArg) -> Layout:
+    """A layout as it is, a built-in one by its name, or the one in a JSON file."""
+    if isinstance(layout, Layout):
+        return layout
+    if str(layout).lower() in Layout.names() or not Path(layout).is_file():
+        return Layout.named(str(layout))
+    return Layout.from_json(layout)

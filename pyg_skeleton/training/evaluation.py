@@ -17,7 +17,7 @@ from pyg_skeleton.scores import Scores
 from pyg_skeleton.training.loading import load, ordered_tasks
 from pyg_skeleton.training.processes import make_accelerator
 from pyg_skeleton.training.split import Split
-from pyg_skeleton.transforms import Compose, Resample, SkeletonTransform
+from pyg_skeleton.transforms import Compose, FitLength, Resample, SkeletonTransform
 
 BATCH_SIZE = 64
 MAX_SAMPLINGS = 100
@@ -64,7 +64,8 @@ def evaluate(
         for member in model.members:
             total = torch.zeros(len(split), len(model.classes))
             for phase in (np.arange(samplings) + 0.5) / samplings:
-                steps = [model.admit, *_shifted(member.steps, phase)]
+                own = _shifted(member.steps, phase) if samplings > 1 else member.steps
+                steps = [model.admit, *own]
                 prepared = split.through(Compose(steps))
                 prepared.check_fits(member.network)
                 scores = score(member.network, prepared, accelerator, num_workers, log)
@@ -104,14 +105,22 @@ def score(
 
 
 def _with_labels_of(model: Recognizer, clips: Clips) -> Split:
-    numbered = model.classes == [str(number) for number in range(len(model.classes))]
-    if not isinstance(clips, SkeletonDataset) or (
-        numbered and not set(clips.classes) <= set(model.classes)
+    if not isinstance(clips, SkeletonDataset):
+        return Split.of(clips, len(model.classes))
+    # Classes that only have numbers, on either side, match by those.
+    numbered = list(map(str, range(len(model.classes))))
+    if len(clips.classes) == len(numbered) and numbered in (
+        clips.classes,
+        model.classes,
     ):
         return Split.of(clips, len(model.classes))
     split = Split.of(clips, clips.num_classes)
-    numbers = {name: number for number, name in enumerate(model.classes)}
-    y = np.array([numbers.get(name, -1) for name in clips.classes])[split.y]
+    numbers = {name.casefold(): number for number, name in enumerate(model.classes)}
+    numbers |= {name: number for number, name in enumerate(model.classes)}
+    own = [
+        numbers.get(name, numbers.get(name.casefold(), -1)) for name in clips.classes
+    ]
+    y = np.array(own)[split.y]
     for index in np.flatnonzero(y < 0):
         raise ValueError(
             f"Clip {split.names[index]} is of class {clips.classes[split.y[index]]!r}, "
@@ -121,4 +130,8 @@ def _with_labels_of(model: Recognizer, clips: Clips) -> Split:
 
 
 def _shifted(steps: Sequence[SkeletonTransform], phase: float) -> list[object]:
-    return [replace(s, phase=phase) if isinstance(s, Resample) else s for s in steps]
+    """Only the first step that picks frames still has any to choose from."""
+    for at, step in enumerate(steps):
+        if isinstance(step, Resample | FitLength):
+            return [*steps[:at], replace(step, phase=phase), *steps[at + 1 :]]
+    return list(steps)

@@ -1,6 +1,7 @@
 """From a recipe and data to what will be trained, with every check made first."""
 
 import hashlib
+import statistics
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -16,9 +17,19 @@ from pyg_skeleton.training.evaluation import among
 from pyg_skeleton.training.recipe import Recipe
 from pyg_skeleton.training.split import Split
 from pyg_skeleton.training.viewpoint import viewpoint_steps
-from pyg_skeleton.transforms import Compose, Loop, Resample, SkeletonTransform, Streams
+from pyg_skeleton.transforms import (
+    Compose,
+    FitLength,
+    Loop,
+    Resample,
+    SkeletonTransform,
+    Streams,
+)
+from pyg_skeleton.transforms.toolboxes import ToolboxStream
 
 CLIPS_MEASURED = 256
+# Augmentation comes before the first of these.
+SHAPING = FitLength | Loop | Resample | Streams | ToolboxStream
 
 
 @dataclass(frozen=True)
@@ -29,6 +40,7 @@ class PlannedData:
     duplicate: dict[str, np.ndarray]
     classes: list[str]
     dimensions: int
+    window: int
     record: dict[str, Any]
 
     @classmethod
@@ -59,8 +71,11 @@ class PlannedData:
         }
         if init is not None:
             splits = {name: split.through(init.admit) for name, split in splits.items()}
-        dimensions = splits["train"].sample(1)[0].x.size(-1)
-        return cls(splits, duplicate, data.classes, dimensions, record)
+        sample = splits["train"].sample(CLIPS_MEASURED)
+        window = statistics.median_high(clip.num_frames for clip in sample)
+        return cls(
+            splits, duplicate, data.classes, sample[0].x.size(-1), window, record
+        )
 
 
 @dataclass(frozen=True)
@@ -120,7 +135,7 @@ def _fresh(recipe: Recipe, data: PlannedData) -> PlannedNetwork:
 def _fine_tuned(recipe: Recipe, data: PlannedData, source: Member) -> PlannedNetwork:
     """The source's network and preprocessing, with the recipe's augmentation."""
     old, steps = source.network, list(source.steps)
-    shaping = [isinstance(step, Loop | Resample | Streams) for step in steps]
+    shaping = [isinstance(step, SHAPING) for step in steps]
     at = [*shaping, True].index(True)
     first = [*steps[:at], *(step for step in recipe.steps if step.is_random)]
     steps = _with_viewpoint(recipe, data, first, steps[at:])

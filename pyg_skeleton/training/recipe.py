@@ -14,6 +14,7 @@ from pyg_skeleton.transforms import (
     NormalizeScale,
     RandomCrop,
     RandomScale,
+    RandomShear,
     Resample,
     SkeletonTransform,
     Streams,
@@ -47,11 +48,15 @@ class Recipe(Optimization):
         **kwargs: The settings of :class:`Optimization`.
     """
 
-    network: str = "gstn"
+    epochs: int = 150
+    batch_size: int = 32
+    weight_decay: float = 2e-3
+
+    network: str = "stgcn++"
     arguments: Mapping[str, Any] = field(
-        default_factory=lambda: {"widths": (32, 32, 64, 64, 64, 128, 128, 128)}
+        default_factory=lambda: {"widths": (48, 48, 96, 96, 192)}
     )
-    streams: tuple[str, ...] = ("joint",)
+    streams: tuple[str, ...] = ("joint", "bone")
     stacked: bool = True
     frames: int = 24
     steps: tuple[SkeletonTransform, ...] = (
@@ -60,6 +65,7 @@ class Recipe(Optimization):
         NormalizeScale(),
         RandomCrop((0.7, 1.0)),
         RandomScale((0.9, 1.1)),
+        RandomShear(0.25),
     )
     turn: float = 60.0
     tilt: float = 30.0

@@ -13,6 +13,7 @@ from pyg_skeleton import __version__
 from pyg_skeleton.datasets import Splits
 from pyg_skeleton.files import PathArg
 from pyg_skeleton.fused_run import finish_fused
+from pyg_skeleton.layout import Layout
 from pyg_skeleton.progress import printable
 from pyg_skeleton.recognizer import Recognizer
 from pyg_skeleton.run import HISTORY, LAST_GOOD, MODEL, SETTINGS, STATE, Run
@@ -57,7 +58,8 @@ def train(
             recipe = recipe or Recipe.from_dict(stored["recipe"])
             init = init or stored["init"]
 
-        data = data if isinstance(data, Splits) else Splits.open(data)
+        if not isinstance(data, Splits):
+            data = open_data(data, out, init, resume)
         source = None if init is None else Recognizer.load(init)
         recipe = _resolved(recipe or Recipe(), data)
         planned = PlannedData.of(data, recipe.validation, source)
@@ -88,6 +90,25 @@ def train(
     return run
 
 
+def open_data(
+    path: PathArg, out: PathArg, init: PathArg | None, resume: bool, **options: Any
+) -> Splits:
+    """:meth:`Splits.open`, where options that are not given come from the run that
+    resumes, and files that tell no layout have that of the model to fine-tune."""
+    run, options = Run(out), {key: value for key, value in options.items() if value}
+    stored = on_main(
+        make_accelerator(), lambda: resume and run.is_started and run.settings
+    )
+    if stored and "recipe" in stored:
+        before, init = stored["data"], init or stored["init"]
+        keys = "protocol", "channels", "skip_bad"
+        options = {key: before[key] for key in keys if before.get(key)} | options
+        if before.get("layout"):
+            options.setdefault("layout", Layout(**before["layout"]))
+    fallback = Recognizer.load(init).layout if init else None
+    return Splits.open(path, fallback=fallback, **options)
+
+
 @dataclass(frozen=True)
 class _Session:
     data: PlannedData
@@ -110,7 +131,9 @@ class _Session:
         state = on_main(
             accelerator, lambda: State.load(path) if path.exists() else None
         )
-        recognizer = Recognizer([plan.member], data.classes, data.dimensions)
+        recognizer = Recognizer(
+            [plan.member], data.classes, data.dimensions, data.window
+        )
         network, splits = plan.member.network, plan.splits(data)
         loop = Loop(network, plan.recipe, accelerator, self.num_workers, self.log)
 

@@ -22,6 +22,7 @@ from pyg_skeleton.transforms.streams import STREAMS, Streams
 from pyg_skeleton.transforms.temporal import (
     Crop,
     DropEmptyFrames,
+    FitLength,
     Loop,
     RandomCrop,
     RandomResample,
@@ -36,6 +37,7 @@ __all__ = [
     "ConvertLayout",
     "Crop",
     "DropEmptyFrames",
+    "FitLength",
     "Flip",
     "Loop",
     "NormalizeRange",

@@ -57,21 +57,13 @@ class AlignAxes(SkeletonTransform):
     """
 
     def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
-        require_coordinates(self, x, 3)
-        if layout.spine is None or layout.shoulders is None:
-            raise ValueError(f"{self} needs 'spine' and 'shoulders' in {layout}")
-        joints = torch.tensor([*layout.spine, *layout.shoulders], device=x.device)
-        seen = confidence[..., :1, :, :].index_select(-1, joints).amin(-1).sign()
-        pose = x[..., :1, :, :, :].index_select(-2, joints)
-        lower, upper, left, right = _first_seen(pose, seen[..., None, None]).unbind(-2)
-
-        up, across = _unit(upper - lower), _unit(right - left)
+        up, across = map(unit, first_trunk(self, x, confidence, layout))
         forward = torch.linalg.cross(up, across)
         defined = forward.norm(dim=-1, keepdim=True).unsqueeze(-1) > 1e-4
-        forward = _unit(forward)
+        forward = unit(forward)
         axes = torch.stack([torch.linalg.cross(forward, up), forward, up], dim=-1)
         axes = axes.where(defined, torch.eye(3, dtype=x.dtype, device=x.device))
-        return (x.flatten(-4, -2) @ axes.flatten(-4, -2)).view(x.shape), confidence
+        return rotated(x, axes), confidence
 
 
 @dataclass
@@ -104,7 +96,26 @@ class NormalizeRange(SkeletonTransform):
         return zero_missing(scaled, confidence)
 
 
-def _unit(vector: Tensor) -> Tensor:
+def first_trunk(
+    transform: object, x: Tensor, confidence: Tensor, layout: Layout
+) -> tuple[Tensor, Tensor]:
+    """The main person's spine and shoulder line, in the first frame that has both."""
+    require_coordinates(transform, x, 3)
+    if layout.spine is None or layout.shoulders is None:
+        raise ValueError(f"{transform} needs 'spine' and 'shoulders' in {layout}")
+    joints = torch.tensor([*layout.spine, *layout.shoulders], device=x.device)
+    seen = confidence[..., :1, :, :].index_select(-1, joints).amin(-1).sign()
+    pose = x[..., :1, :, :, :].index_select(-2, joints)
+    lower, upper, left, right = _first_seen(pose, seen[..., None, None]).unbind(-2)
+    return upper - lower, right - left
+
+
+def rotated(x: Tensor, matrix: Tensor) -> Tensor:
+    """Each clip times its own ``[..., 1, 1, 3, 3]`` matrix."""
+    return (x.flatten(-4, -2) @ matrix.flatten(-4, -2)).view(x.shape)
+
+
+def unit(vector: Tensor) -> Tensor:
     return torch.nn.functional.normalize(vector, dim=-1, eps=_TINY)
 
 

@@ -104,6 +104,40 @@ class Loop(_ToLength):
 
 
 @dataclass
+class FitLength(_ToLength):
+    """Brings a clip to ``num_frames`` without slowing it down.
+
+    Args:
+        num_frames: The new length. Of a longer clip, whole frames are taken.
+        fill: What follows a shorter clip: ``"loop"`` repeats it, and ``"zeros"`` adds
+            frames with nobody.
+        phase: As for :class:`Resample`; of a shorter clip, it plays no part.
+    """
+
+    fill: Literal["loop", "zeros"] = "loop"
+    phase: float = 0.5
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.fill not in ("loop", "zeros"):
+            raise ValueError(f"{self} needs the fill 'loop' or 'zeros'")
+
+    def frames(self, length: int) -> Tensor:
+        spread = Resample(self.num_frames, "nearest", self.phase).frames(length)
+        # Without a branch, so that an exported graph takes both kinds of clip.
+        places = torch.arange(self.num_frames)
+        return spread.maximum(places) % torch.full_like(places, length)
+
+    def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
+        length = x.size(-3)
+        x, confidence = super().apply(x, confidence, layout)
+        if self.fill == "loop":
+            return x, confidence
+        is_own = torch.arange(self.num_frames, device=x.device) < length
+        return zero_missing(x, confidence * is_own.unsqueeze(-1))
+
+
+@dataclass
 class Crop(SkeletonTransform):
     """Keeps the middle of a clip.
 

@@ -1,0 +1,50 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from pyg_skeleton.cli import options, output
+from pyg_skeleton.files import check_new, reading
+
+
+def convert(
+    checkpoint: Annotated[Path, Argument(help="Of ST-GCN, pyskl or mmaction2.")],
+    out: Annotated[Path, Option(help="The .safetensors file to write.")],
+    preset: Annotated[
+        str,
+        Option(
+            help="Its preprocessing: pyskl-3d, pyskl-2d, pyskl-hand (these serve for "
+            "mmaction2 too), stgcn-ntu, stgcn-kinetics or 2s-agcn."
+        ),
+    ],
+    stream: Annotated[str, Option(help="joint, bone, joint_motion or bone_motion.")],
+    layout: Annotated[str | None, Option(help="By default, the preset's.")] = None,
+    classes: Annotated[
+        Path | None, Option(help="A text file with a class name on each line.")
+    ] = None,
+    image_size: Annotated[
+        tuple[float, float] | None,
+        Option(help="The width and height of your videos, for the 2D body presets."),
+    ] = None,
+    person_slots: Annotated[
+        int | None, Option(min=1, help="The people that training padded a clip to.")
+    ] = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Turn another tool's checkpoint into a model file.
+
+    Weights record neither their preprocessing nor their stream, so give both.
+    """
+    from pyg_skeleton import presets
+
+    check_new(out, overwrite, inputs=[checkpoint])
+    names = None
+    if classes is not None:
+        with reading(classes):
+            lines = classes.read_text("utf-8-sig").splitlines()
+        names = [line.strip() for line in lines if line.strip()]
+    recognizer = presets.convert(
+        checkpoint, preset, stream, layout, names, image_size, person_slots
+    )
+    recognizer.save(out)
+    output.say(f"{out}: {recognizer}")

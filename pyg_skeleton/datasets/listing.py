@@ -1,0 +1,148 @@
+"""Which clips a user's data set has, by its folders or by a list, and their labels."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from pyg_skeleton.files import ReadError, reading
+from pyg_skeleton.io.clip import check_size
+from pyg_skeleton.io.formats import SUFFIXES, find_clips, natural, visible
+from pyg_skeleton.tables import Row, cell, find_column, read_rows
+
+SPLIT_NAMES = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+PATH = "path", "filepath", "file", "filename", "clip"
+LABEL = "label", "class", "classname", "action"
+SUBJECT = "subject", "subjectid", "performer", "participant", "person"
+HEADER_BYTES = 2**14
+
+
+class Listed(NamedTuple):
+    path: Path
+    label: str
+    subject: str | None = None
+    split: str | None = None
+
+
+def list_clips(root: Path) -> dict[str, Listed]:
+    """Each clip by its id, which is its path within the set, without the ending."""
+    if file := find_list(root):
+        with reading(file):
+            root, clips = file.parent, list(_from_list(file))
+    else:
+        clips = list(_from_folders(root)) if root.is_dir() else []
+    if not clips:
+        raise FileNotFoundError(
+            f"{root} has no clips. Expected <class>/<clip> or <split>/<class>/<clip>, "
+            f"with files ending in {', '.join(SUFFIXES)}; a CSV list of path and "
+            "label; NTU RGB+D; NW-UCLA; or another tool's prepared set"
+        )
+    named: dict[str, Listed] = {}
+    for clip in clips:
+        path = (
+            clip.path.relative_to(root) if clip.path.is_relative_to(root) else clip.path
+        )
+        name = (path if clip.path.is_dir() else path.with_suffix("")).as_posix()
+        if named.setdefault(name, clip) is not clip:
+            raise ReadError(f"{named[name].path} and {clip.path} are one clip, twice")
+    return dict(sorted(named.items(), key=lambda item: natural(item[0])))
+
+
+def number_classes(clips: dict[str, Listed]) -> tuple[list[str], list[int]]:
+    """The classes in natural order, and each clip's. Letter case makes no new class,
+    unless two folders side by side differ in nothing else."""
+    labels = [clip.label for clip in clips.values()]
+    folders = {(c.split, c.label) for c in clips.values() if c.label in c.path.parts}
+    by_case = len({(split, name.casefold()) for split, name in folders}) < len(folders)
+    keys = labels if by_case else [label.casefold() for label in labels]
+    spellings = dict(sorted(zip(keys, labels, strict=True)))
+    order = {key: at for at, key in enumerate(sorted(spellings, key=natural))}
+    return [spellings[key] for key in order], [order[key] for key in keys]
+
+
+def find_list(root: Path) -> Path | None:
+    """The list of clips that ``root`` is, or holds."""
+    if root.is_file():
+        return root if root.suffix.lower() in (".csv", ".tsv", ".txt") else None
+    tables = [path for path in visible(root) if path.suffix.lower() in (".csv", ".tsv")]
+    lists = list(islice(filter(_is_list, tables), 2))
+    if len(lists) > 1:
+        raise ValueError(f"{lists[0]} and {lists[1]} both list clips. Name one of them")
+    return lists[0] if lists else None
+
+
+def _is_list(path: Path) -> bool:
+    with open(path, "rb") as file:
+        start = file.read(HEADER_BYTES).decode(errors="ignore").encode()
+    with reading(path):
+        return any(map(_is_header, read_rows(start)))
+
+
+def _is_header(row: Row) -> bool:
+    return None not in (find_column(row, PATH), find_column(row, LABEL))
+
+
+def _from_list(file: Path) -> Iterator[Listed]:
+    check_size(file.stat().st_size)
+    rows = read_rows(file.read_bytes())
+    if (header := next(filter(_is_header, rows), None)) is None:
+        raise ValueError("a list of clips needs a header with 'path' and 'label'")
+    wanted = {
+        "path": PATH,
+        "label": LABEL,
+        "subject": SUBJECT,
+        "split": ["split", "set"],
+    }
+    columns = {key: find_column(header, names) for key, names in wanted.items()}
+    for row in rows:
+        cells = {key: cell(row, at) for key, at in columns.items() if at is not None}
+        if empty := [key for key, text in cells.items() if not text]:
+            raise ValueError(f"line {row.line} has no {empty[0]}")
+        if any(row.cells[len(header.cells) :]):
+            raise ValueError(f"line {row.line} has more cells than the header")
+        if (split := cells.get("split")) and split.lower() not in SPLIT_NAMES:
+            raise ValueError(f"line {row.line}: {split!r} is not train, val or test")
+        path = file.parent / cells["path"].replace("\\", "/")
+        subject = _plain_number(cells.get("subject", "")).casefold() or None
+        label = _plain_number(cells["label"])
+        yield Listed(path, label, subject, SPLIT_NAMES.get((split or "").lower()))
+
+
+def _plain_number(text: str) -> str:
+    """Spreadsheets write 3 as 3.0 or 3,00."""
+    return re.sub(r"^([0-9]+)[.,]0+$", r"\1", text)
+
+
+def _from_folders(root: Path) -> Iterator[Listed]:
+    folders = [path for path in visible(root) if path.is_dir()]
+    splits = {folder: SPLIT_NAMES.get(folder.name.lower()) for folder in folders}
+    has_splits = any(
+        path.is_dir() and find_clips(path) != [path]
+        for folder in filter(splits.get, folders)
+        for path in visible(folder)
+    )
+    if not has_splits:
+        yield from _from_classes(root, None)
+        return
+    for folder, split in splits.items():
+        if split is None and find_clips(folder):
+            raise ReadError(f"{folder} has clips, and is not train, val or test")
+        yield from _from_classes(folder, split)
+
+
+def _from_classes(parent: Path, split: str | None) -> Iterator[Listed]:
+    for folder in filter(Path.is_dir, visible(parent)):
+        if (
+            folder / "settings.json"
+        ).is_file():  # A run that was put beside the classes.
+            continue
+        if (clips := find_clips(folder)) == [folder]:
+            raise ReadError(
+                f"{folder} is one OpenPose clip. Put it in its class's folder"
+            )
+        yield from (Listed(path, folder.name, None, split) for path in clips)

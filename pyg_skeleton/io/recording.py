@@ -1,0 +1,162 @@
+"""A file's people as tracks, packed into as few slots as were needed at once."""
+
+import heapq
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import torch
+
+from pyg_skeleton.data import SkeletonData
+from pyg_skeleton.io.clip import check_shape, mark_missing
+from pyg_skeleton.io.tracking import MAX_GAP, link
+from pyg_skeleton.layout import Layout
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Recording:
+    """A clip, with who is in each slot, and the file's own frame numbers.
+
+    Attributes:
+        x: ``[M, T, V, C]``, zero where a joint is missing.
+        confidence: ``[M, T, V]``.
+        layout: The layout of the V joints.
+        track: ``[M, T]``: an index into ``ids``, or -1 where a slot is empty.
+        ids: Each track's id: the file's own, or else a number.
+        frames: The number that each of the T frames has in the file.
+    """
+
+    x: np.ndarray
+    confidence: np.ndarray
+    layout: Layout
+    track: np.ndarray
+    ids: Sequence[str]
+    frames: range
+
+    @classmethod
+    def of_slots(cls, x: np.ndarray, confidence: np.ndarray, layout: Layout) -> Self:
+        """For arrays in which each person keeps a slot of their own."""
+        present = confidence.max(-1) > 0
+        slots = np.flatnonzero(present.any(1))
+        track = np.where(present[slots], np.arange(len(slots))[:, None], -1)
+        ids, frames = list(map(str, slots)), range(x.shape[1])
+        return cls(x[slots], confidence[slots], layout, track, ids, frames)
+
+    @classmethod
+    def of_detections(
+        cls,
+        frames: Sequence[int] | np.ndarray,
+        x: np.ndarray,
+        confidence: np.ndarray | None,
+        layout: Layout,
+        ids: Sequence[str | int | None] | None = None,
+        empty_frames: Sequence[int] = (),
+    ) -> Self:
+        """From ``[N, V, C]`` poses in any order, each with its frame number.
+
+        People are linked by position, unless all have ids that tell them apart.
+        """
+        numbers = _frame_range(np.array([*frames, *empty_frames], np.int64))
+        x, confidence = mark_missing(x, confidence)
+        at = (np.array(frames, np.int64) - numbers.start) // numbers.step
+        rows = np.flatnonzero(confidence.any(1))
+        rows = rows[at[rows].argsort(kind="stable")]
+        at, x, confidence = at[rows], x[rows], confidence[rows]
+        check_shape(np.bincount(at).max(initial=0), len(numbers), layout.num_joints)
+
+        own = [None if ids is None else ids[row] for row in rows.tolist()]
+        if None in own or len(set(zip(at.tolist(), own, strict=True))) < len(own):
+            own = list(map(str, link(at, x, confidence)))
+        index = {name: number for number, name in enumerate(dict.fromkeys(own))}
+        tracks = np.array([index[name] for name in own], np.int64)
+        slots = _slots(at, tracks)
+
+        shape = slots.max(initial=-1) + 1, len(numbers), layout.num_joints
+        check_shape(*shape)
+        dense = np.zeros((*shape, x.shape[-1]), np.float32)
+        seen, track = np.zeros(shape, np.float32), np.full(shape[:2], -1)
+        dense[slots, at], seen[slots, at], track[slots, at] = x, confidence, tracks
+        return cls(dense, seen, layout, track, list(map(str, index)), numbers)
+
+    @property
+    def dimensions(self) -> int | None:
+        """The number of coordinates, which a recording of nobody does not have."""
+        return self.x.shape[-1] if len(self.x) else None
+
+    def clip(
+        self, start: int = 0, stop: int | None = None, **kwargs: object
+    ) -> SkeletonData:
+        """These frames, with the people who are in them; the longest seen first."""
+        frames = np.count_nonzero(self.track[:, start:stop] >= 0, axis=1)
+        slots = np.argsort(-frames, kind="stable")[: np.count_nonzero(frames)]
+        x, confidence = (
+            torch.from_numpy(array[slots, start:stop]).to(torch.get_default_dtype())
+            for array in (self.x, self.confidence)
+        )
+        return SkeletonData(**kwargs).set_dense(x, confidence, self.layout)
+
+    def people(self) -> Iterator["Recording"]:
+        """Each track alone, from its first frame to its last."""
+        slots, at = np.nonzero(self.track >= 0)
+        order = self.track[slots, at].argsort(kind="stable")
+        ends = np.bincount(self.track[slots, at], minlength=len(self.ids)).cumsum()
+        for name, rows in zip(self.ids, np.split(order, ends), strict=False):
+            first, last = at[rows].min(), at[rows].max()
+            x = np.zeros_like(self.x[:1, first : last + 1])
+            seen = np.zeros(x.shape[:-1], np.float32)
+            x[0, at[rows] - first] = self.x[slots[rows], at[rows]]
+            seen[0, at[rows] - first] = self.confidence[slots[rows], at[rows]]
+            alone = Recording.of_slots(x, seen, self.layout)
+            yield replace(alone, ids=[name], frames=self.frames[first : last + 1])
+
+    def under(self, layout: Layout) -> Self:
+        """With the joints of this layout, by name. A layout of the user's own that has
+        other names, and as many joints, renames them."""
+        names = list(self.layout.joints)
+        if list(layout.joints) == names:
+            return replace(self, layout=layout)
+        if set(layout.joints) <= set(names):
+            joints = [names.index(name) for name in layout.joints]
+            x, confidence = self.x[:, :, joints], self.confidence[:, :, joints]
+            return replace(self, x=x, confidence=confidence, layout=layout)
+        if layout.num_joints != len(names) or layout.name in Layout.names():
+            lacking = [name for name in layout.joints if name not in names]
+            raise ValueError(
+                f"it has the {len(names)} joints of {self.layout.name!r}, which lack "
+                f"{lacking[:8]} of the {layout.num_joints} of {layout.name!r}"
+            )
+        return replace(self, layout=layout)
+
+    def __repr__(self) -> str:
+        return f"Recording({len(self.ids)} tracks, {self.frames}, {self.layout})"
+
+
+def _frame_range(numbers: np.ndarray) -> range:
+    """A file that has every fifth frame has no gaps."""
+    if not len(numbers):
+        return range(1)
+    first, last = int(numbers.min()), int(numbers.max())
+    check_shape(0, last - first + 1, 0)
+    enough = len(np.unique(numbers)) > 2
+    step = int(np.gcd.reduce(numbers - first)) if enough else 1
+    return range(first, last + 1, step)
+
+
+def _slots(at: np.ndarray, tracks: np.ndarray) -> np.ndarray:
+    """Each detection's slot. A track holds one until it ends or pauses for long."""
+    order = np.lexsort((at, tracks))
+    starts = np.diff(tracks[order], prepend=-1) != 0
+    starts |= np.diff(at[order], prepend=0) > MAX_GAP
+    stretches = np.split(order, np.flatnonzero(starts))[1:]
+    slots, count = np.zeros(len(at), np.int64), 0
+    busy: list[tuple[int, int]] = []  # A heap of each slot's last frame.
+    for rows in sorted(stretches, key=lambda rows: rows[0]):
+        if busy and busy[0][0] < at[rows[0]]:
+            slot = heapq.heappop(busy)[1]
+        else:
+            slot, count = count, count + 1
+        slots[rows] = slot
+        heapq.heappush(busy, (at[rows[-1]], slot))
+    # The slot that is filled longest is the main person's.
+    return np.argsort(np.argsort(-np.bincount(slots), kind="stable"))[slots]

@@ -1,0 +1,77 @@
+"""Linking people across frames by position, for formats without track ids."""
+
+from itertools import pairwise
+
+import numpy as np
+
+MAX_GAP = 30
+"""A person who has not been seen for more frames than this is gone."""
+MAX_JUMP = 1.0
+"""How far a pose can move between sightings, in its own diagonals."""
+MAX_TRACKS = 400
+
+
+class Tracker:
+    """Gives each frame's poses the track of the nearest earlier pose, or a new one."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.live: dict[int, tuple[int, np.ndarray, np.ndarray]] = {}
+
+    def update(self, frame: int, x: np.ndarray, confidence: np.ndarray) -> list[int]:
+        """Takes ``[people, V, C]`` and ``[people, V]``; everyone has a joint seen."""
+        recent = [item for item in self.live.items() if frame - item[1][0] <= MAX_GAP]
+        self.live = dict(recent[-MAX_TRACKS:])
+        poses = np.where(confidence[..., None] > 0, x.astype(float), np.nan)
+        boxes = np.stack([np.fmin.reduce(poses, 1), np.fmax.reduce(poses, 1)], 1)
+        matches = self._match(frame, poses, boxes) if self.live and len(x) else {}
+        tracks = []
+        for row in range(len(x)):
+            if row not in matches:
+                matches[row], self.count = self.count, self.count + 1
+            self.live.pop(matches[row], None)  # Keeps the latest seen last.
+            self.live[matches[row]] = frame, poses[row], boxes[row]
+            tracks.append(matches[row])
+        return tracks
+
+    def _match(
+        self, frame: int, poses: np.ndarray, boxes: np.ndarray
+    ) -> dict[int, int]:
+        from scipy.optimize import linear_sum_assignment  # Slow to import.
+
+        last_seen, old_poses, old_boxes = map(
+            np.array, zip(*self.live.values(), strict=True)
+        )
+        apart = _length(poses[:, None] - old_poses)
+        shared = apart.shape[-1] - np.isnan(apart).sum(-1)
+        distance = np.where(
+            shared > 0,
+            np.fmax(apart, 0).sum(-1) / np.maximum(shared, 1),
+            _length(boxes.sum(1)[:, None] - old_boxes.sum(1)) / 2,
+        )
+        sizes, old_sizes = (
+            _length(box[:, 1] - box[:, 0]) for box in (boxes, old_boxes)
+        )
+        size = np.maximum(sizes[:, None], old_sizes)
+        # Lone joints have no size to go by, so any jump of theirs is taken.
+        size = np.where(size > 0, size, 2 * distance.max() + 1e-30)
+        # Of two tracks that are as near, the one seen later continues.
+        cost = np.minimum(distance / size, MAX_JUMP) + (frame - last_seen) / (
+            10 * MAX_GAP
+        )
+        is_near, tracks = distance <= MAX_JUMP * size, list(self.live)
+        pairs = zip(*linear_sum_assignment(cost), strict=True)
+        return {row: tracks[column] for row, column in pairs if is_near[row, column]}
+
+
+def link(frames: np.ndarray, x: np.ndarray, confidence: np.ndarray) -> list[int]:
+    """A track number for each of the poses, which are in the order of their frames."""
+    tracker, tracks = Tracker(), []
+    starts = [*np.flatnonzero(np.diff(frames, prepend=-1)).tolist(), len(frames)]
+    for start, stop in pairwise(starts):
+        tracks += tracker.update(frames[start], x[start:stop], confidence[start:stop])
+    return tracks
+
+
+def _length(vectors: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("...c,...c", vectors, vectors))

@@ -1,0 +1,55 @@
+"""The latest frames of a live feed."""
+
+from collections import deque
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pyg_skeleton.data import SkeletonData
+from pyg_skeleton.io import Recording
+from pyg_skeleton.io.arrays import as_people, split_channels
+from pyg_skeleton.io.clip import Hints, check_shape, mark_missing
+from pyg_skeleton.io.tracking import Tracker
+from pyg_skeleton.layout import Layout
+
+
+class LiveWindow:
+    """Holds ``length`` frames at most, with people linked by position."""
+
+    def __init__(self, length: int) -> None:
+        if length < 1:
+            raise ValueError(f"A window needs at least one frame (got {length})")
+        self.length, self.count, self.tracker = length, 0, Tracker()
+        self.poses: deque[tuple[int, int, np.ndarray, np.ndarray]] = deque()
+
+    def push(
+        self, frame: ArrayLike, layout: Layout, channels: str | None, dimensions: int
+    ) -> None:
+        """Adds a frame, or if it is refused, changes nothing."""
+        if len(people := as_people(frame, layout)):
+            check_shape(len(people), self.length, layout.num_joints)
+            values = split_channels(people, Hints(channels=channels).channels)
+            x, confidence = mark_missing(*values)
+            if x.shape[-1] != dimensions:
+                raise ValueError(
+                    f"The model is for {dimensions}D keypoints, and these are "
+                    f"{x.shape[-1]}D. If the last channel is a confidence, say so with "
+                    "'channels'"
+                )
+            x, confidence = x[confidence.any(1)], confidence[confidence.any(1)]
+            tracks = self.tracker.update(self.count, x, confidence)
+            self.poses.extend(
+                zip([self.count] * len(x), tracks, x, confidence, strict=True)
+            )
+        self.count += 1
+        while self.poses and self.poses[0][0] < self.count - self.length:
+            self.poses.popleft()
+
+    def clip(self, layout: Layout) -> SkeletonData | None:
+        if not self.poses:
+            return None
+        frames, tracks, x, confidence = zip(*self.poses, strict=True)
+        held = range(max(0, self.count - self.length), self.count)
+        return Recording.of_detections(
+            frames, np.array(x), np.array(confidence), layout, tracks, held
+        ).clip()

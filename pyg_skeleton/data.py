@@ -72,7 +72,6 @@ class SkeletonData(Data):
                 f"The array {list(x.shape)} has {x.size(-2)} joints on its last axis "
                 f"but one, and layout {layout.name!r} has {layout.num_joints}"
             )
-        finite = x.isfinite().all(-1)
         if confidence is None:
             if x.size(-1) == 3 and looks_like_confidence(x):
                 raise ValueError(
@@ -80,17 +79,16 @@ class SkeletonData(Data):
                     "it is a confidence, pass 'array[..., :2]' and 'confidence=array"
                     "[..., 2]'; if it is a depth, pass a 'confidence' of ones"
                 )
-            present = ((x != 0).any(-1) & finite).any(-1, keepdim=True)
-            seen = (finite & present).to(x.dtype)
+            present = ((x != 0).any(-1) & x.isfinite().all(-1)).any(-1, keepdim=True)
+            seen = present.expand(x.shape[:-1]).to(x.dtype)
         else:
             seen = _as_float(confidence)
-            if seen.shape != finite.shape:
+            if seen.shape != x.shape[:-1]:
                 raise ValueError(
-                    f"'confidence' must have the shape {list(finite.shape)} "
+                    f"'confidence' must have the shape {list(x.shape[:-1])} "
                     f"(got {list(seen.shape)})"
                 )
-            seen = seen.where(finite & (seen > 0), 0)
-        x = x.where(seen.unsqueeze(-1) > 0, 0)
+        x, seen = mask_missing(x, seen)
         if x.dim() == 3:
             x, seen = x.unsqueeze(0), seen.unsqueeze(0)
 
@@ -160,6 +158,12 @@ class SkeletonData(Data):
         if key == "frame":
             return self.num_people * self.num_frames
         return super().__inc__(key, value, *args, **kwargs)
+
+
+def mask_missing(x: Tensor, confidence: Tensor) -> tuple[Tensor, Tensor]:
+    """Zeroes both for a joint that has no confidence, or is not finite."""
+    seen = x.isfinite().all(-1) & (confidence > 0)
+    return x.where(seen.unsqueeze(-1), 0), confidence.where(seen, 0)
 
 
 def dense_batch(clips: Sequence[SkeletonData]) -> tuple[Tensor, Tensor]:

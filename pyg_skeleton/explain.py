@@ -1,6 +1,8 @@
-"""Whole networks in ``torch_geometric.explain``, to score their bones."""
+"""The numbers that show what a network makes of one preprocessed clip."""
 
 import copy
+from contextlib import ExitStack
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,6 +11,68 @@ from torch_geometric.explain import Explainer, GNNExplainer
 
 from pyg_skeleton.data import SkeletonData
 from pyg_skeleton.models import GSTN, STGCN, SkeletonNetwork
+from pyg_skeleton.nn import GSTConv, NodeAttention
+
+
+@torch.no_grad()
+def class_activation(model: SkeletonNetwork, clip: SkeletonData, target: int) -> Tensor:
+    """``[M, T', V]``: what each person, frame and joint adds to a class's logit.
+
+    T' is the length after the strides. The mean is the logit less its bias; with
+    ``person_slots``, once the empty slots are counted too.
+    """
+    features = _evaluating(model).forward_features(_input(model, clip))
+    return (features @ model.head.weight[target]).cpu()
+
+
+def attention_maps(model: SkeletonNetwork, clip: SkeletonData) -> Tensor:
+    """``[layers, M, heads, target, source]``; maps for each frame are averaged."""
+    maps, joints = [], model.layout.num_joints
+    for (source, target), alpha in _returned(
+        model, clip, GSTConv, "return_attention_weights"
+    ):
+        alpha = alpha.reshape(clip.num_people, -1, *alpha.shape[-2:]).mean(1)
+        maps.append(alpha.new_zeros(len(alpha), alpha.size(-1), joints, joints))
+        maps[-1][..., target, source] = alpha.mT
+    return torch.stack(maps).cpu()
+
+
+def node_gates(model: SkeletonNetwork, clip: SkeletonData) -> Tensor:
+    """``[layers, M, V]``: the factor that node attention gives each joint."""
+    return torch.stack(_returned(model, clip, NodeAttention, "return_gates")).cpu()
+
+
+@torch.no_grad()
+def _returned(
+    model: SkeletonNetwork, clip: SkeletonData, kind: type[Module], flag: str
+) -> list[Any]:
+    """What each layer of this kind also returns when it is called with ``flag``."""
+    model, found = _evaluating(model), []
+
+    def ask(layer: Module, args: Any) -> None:
+        found.append(layer.forward(*args, **{flag: True})[1])
+
+    layers = [module for module in model.modules() if isinstance(module, kind)]
+    if not layers:
+        raise ValueError(f"This {type(model).__name__} has no {kind.__name__} layer")
+    with ExitStack() as hooks:
+        for layer in layers:
+            hooks.enter_context(layer.register_forward_pre_hook(ask))
+        model.forward_features(_input(model, clip))
+    return found
+
+
+def _evaluating(model: SkeletonNetwork) -> SkeletonNetwork:
+    """A pass in training mode would change the caller's batch-norm statistics."""
+    return copy.deepcopy(model).eval() if model.training else model
+
+
+def _input(model: SkeletonNetwork, clip: SkeletonData) -> Tensor:
+    if clip.layout != model.layout:
+        raise ValueError(f"The model is for {model.layout}, the clip {clip.layout}")
+    if clip.person_batch().unique().tolist() != [0]:
+        raise ValueError("Explain one clip at a time, with somebody in it")
+    return clip.dense().to(model.head.weight)
 
 
 class ExplainableNetwork(Module):
@@ -62,10 +126,7 @@ def explain_bones(
         clip: One clip, preprocessed for the model.
         epochs: The number of steps that GNNExplainer takes.
     """
-    if clip.layout != model.layout:
-        raise ValueError(f"The model is for {model.layout}, the clip {clip.layout}")
-    if clip.person_batch().unique().tolist() != [0]:
-        raise ValueError("Explain one clip at a time, with somebody in it")
+    x = _input(model, clip).flatten(0, 2)
     # The explainer would leave gradients in the caller's model.
     network = ExplainableNetwork(copy.deepcopy(model)).requires_grad_(False)
     explainer = Explainer(
@@ -81,7 +142,7 @@ def explain_bones(
     )
     bones = network.edge_index
     with torch.enable_grad():
-        found = explainer(clip.x.to(bones.device), bones, num_frames=clip.num_frames)
+        found = explainer(x, bones, num_frames=clip.num_frames)
 
     masks: dict[tuple[str, str], list[float]] = {}
     for edge, mask in zip(bones.t().tolist(), found.edge_mask.tolist(), strict=True):

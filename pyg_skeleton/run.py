@@ -32,6 +32,10 @@ class Run:
         return (self.path / METRICS).is_file()
 
     @property
+    def has_history(self) -> bool:
+        return (self.path / HISTORY).is_file()
+
+    @property
     def settings(self) -> dict[str, Any]:
         return self._read(SETTINGS)
 

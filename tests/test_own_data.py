@@ -104,7 +104,9 @@ def test_all_bad_files_are_reported_and_skipped_only_when_asked(tmp_path):
 
 def test_clips_of_different_kinds_are_never_mixed_or_skipped(tmp_path):
     write(write(tmp_path, ["a/0", "a/1"]), ["b/0"], joints=26)
-    with pytest.raises(ReadError, match="2 of coco17.*1 of halpe26 in 2D, such as b/0"):
+    with pytest.raises(
+        ReadError, match=r"2 of coco17.*1 of halpe26 in 2D, such as b/0"
+    ):
         SkeletonFolder(tmp_path, skip_bad=True)
     assert len(SkeletonFolder(tmp_path, "all", layout="coco17")) == 3
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import typer
 
-from pyg_skeleton.cli import convert, evaluate, fuse, predict, train
+from pyg_skeleton.cli import convert, evaluate, export, fuse, plot, predict, train
 from pyg_skeleton.cli.output import complain
 
 app = typer.Typer(
@@ -23,9 +23,11 @@ for command in (
     evaluate.evaluate,
     fuse.fuse,
     predict.predict,
+    export.export,
     convert.convert,
 ):
     app.command(no_args_is_help=True)(command)
+app.add_typer(plot.plot, name="plot")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -33,6 +35,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
         warnings.showwarning = lambda message, *_, **__: complain("warning", message)
         try:
             app(arguments, prog_name="pyg-skeleton")
-        except (OSError, ValueError, FloatingPointError) as error:
+        except (OSError, ValueError, FloatingPointError, ModuleNotFoundError) as error:
             complain("error", error)
             sys.exit(1)

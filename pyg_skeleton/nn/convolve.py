@@ -28,7 +28,8 @@ def convolve(
         x, stride = x[:, ::stride].contiguous(), 1
     fast = on_onednn(x)
     # On a GPU, folding a norm for inference launches more kernels than it saves.
-    if finish is not None and (fast or (x.is_cuda and not finish.is_frozen)):
+    pays = fast or torch.compiler.is_exporting()
+    if finish is not None and (pays or (x.is_cuda and not finish.is_frozen)):
         weight, bias, finish = finish.absorb(weight, bias)
 
     if fast and dilation == 1 and spectral_pays(x, weight, stride):

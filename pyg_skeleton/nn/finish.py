@@ -47,11 +47,7 @@ class Finish:
         """A convolution's weight, bias and finish that give the same for less."""
         norm = self._plain_norm
         if norm is not None and self.is_frozen:
-            assert norm.running_mean is not None
-            assert norm.running_var is not None
-            scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
-            offset = -norm.running_mean if bias is None else bias - norm.running_mean
-            shift = torch.addcmul(norm.bias, offset, scale)
+            scale, shift = scale_and_shift(norm, bias)
             return weight * scale.view(-1, 1, 1), shift, replace(self, norm=None)
         if norm is not None and norm.training and bias is not None and bias.dim() == 1:
             # Batch statistics cancel a bias, so its gradient is zero. Saying so
@@ -67,3 +63,14 @@ class Finish:
             return None
         usual = norm.affine and norm.track_running_stats and not norm._forward_pre_hooks
         return norm if usual else None
+
+
+def scale_and_shift(
+    norm: BatchNorm1d, bias: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """What adding ``bias`` and then the norm come to in inference."""
+    assert norm.running_mean is not None
+    assert norm.running_var is not None
+    scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+    offset = -norm.running_mean if bias is None else bias - norm.running_mean
+    return scale, torch.addcmul(norm.bias, offset, scale)

@@ -51,9 +51,12 @@ def mix_and_project(
 def dense_mix(x: Tensor, matrix: Tensor) -> Tensor:
     """The sums by a ``[P or 1, target, K, source]`` matrix."""
     people, frames, joints, channels = x.shape
-    # matmul would fold the frames into one product, at the price of two copies.
-    per_frame = matrix.flatten(1, 2).unsqueeze(1).expand(people, frames, -1, -1)
-    out = torch.bmm(per_frame.flatten(0, 1), x.flatten(0, 1))
+    matrices = matrix.flatten(1, 2).unsqueeze(1)
+    if torch.compiler.is_exporting():
+        out = matrices @ x
+    else:  # Here matmul would fold the frames into one product, with two copies.
+        per_frame = matrices.expand(people, frames, -1, -1)
+        out = torch.bmm(per_frame.flatten(0, 1), x.flatten(0, 1))
     return out.view(people, frames, joints, matrix.size(2) * channels)
 
 

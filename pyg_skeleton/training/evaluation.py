@@ -60,7 +60,7 @@ def evaluate(
         split.check_fits(model)
         scores = score(model, split, accelerator, num_workers, log)
     else:
-        split, logits = _with_labels_of(model, clips), []
+        split, logits = labelled_for(model, clips), []
         for member in model.members:
             total = torch.zeros(len(split), len(model.classes))
             for phase in (np.arange(samplings) + 0.5) / samplings:
@@ -104,7 +104,8 @@ def score(
     return Scores(np.concatenate(parts), split.y, split.names)
 
 
-def _with_labels_of(model: Recognizer, clips: Clips) -> Split:
+def labelled_for(model: Recognizer, clips: Clips) -> Split:
+    """The clips, with their labels as the model numbers its classes."""
     if not isinstance(clips, SkeletonDataset):
         return Split.of(clips, len(model.classes))
     # Classes that only have numbers, on either side, match by those.

@@ -2,7 +2,7 @@
 
 import hashlib
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -94,6 +94,10 @@ class Split:
         if isinstance(self.clips, SkeletonDataset):
             return [self.clips.subject(name) for name in self.names]
         return [self.clips[int(row)].get("subject") for row in self.rows]
+
+    def __iter__(self) -> Iterator[SkeletonData]:
+        for row in self.rows:
+            yield from load_clips(self.clips, [row], self.transform)
 
     def __len__(self) -> int:
         return len(self.rows)

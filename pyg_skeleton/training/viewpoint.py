@@ -27,7 +27,8 @@ def find_axes(clips: Sequence[SkeletonData]) -> tuple[int, int]:
     x = torch.cat([clip.dense().flatten(0, 1) for clip in clips])
     seen = torch.cat([clip.dense_confidence().flatten(0, 1) for clip in clips])
     x = x.where(seen.unsqueeze(-1) > 0, torch.nan)
-    if x.size(-1) < 3:  # An image has x across.
+    # An image has x across. So has MediaPipe, whose overstated depth would mislead.
+    if x.size(-1) < 3 or clips[0].layout.name == "mediapipe33":
         return 1, 0
     up = int((x - x.nanmean(1, keepdim=True)).abs().nansum((0, 1)).argmax())
     width = (x - x[:, clips[0].layout.mirror]).abs().nansum((0, 1))

@@ -121,7 +121,8 @@ def unit(vector: Tensor) -> Tensor:
 
 def _first_seen(values: Tensor, seen: Tensor) -> Tensor:
     """The first frame (axis -3) of ``values`` in which ``seen`` is one."""
-    return values.take_along_dim(seen.argmax(-3, keepdim=True), -3)
+    first = seen.argmax(-3, keepdim=True)
+    return values.gather(-3, first.expand(*values.shape[:-3], 1, *values.shape[-2:]))
 
 
 def _last_seen(values: Tensor, seen: Tensor) -> Tensor:

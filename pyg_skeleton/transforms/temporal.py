@@ -100,7 +100,8 @@ class Loop(_ToLength):
     """
 
     def frames(self, length: int) -> Tensor:
-        return torch.arange(max(length, self.num_frames)) % length
+        places = torch.arange(torch.sym_max(length, self.num_frames))
+        return places % torch.full_like(places, length)
 
 
 @dataclass
@@ -187,7 +188,13 @@ def _crop(x: Tensor, confidence: Tensor, length: int | float, place: float) -> N
     total = x.size(-3)
     if length <= 0 or (isinstance(length, float) and length > 1):
         raise ValueError(f"Crop to a number of frames or a fraction (got {length})")
-    size = max(1, round(length * total)) if isinstance(length, float) else length
-    size = min(size, total)
-    start = int(place * (total - size + 1))
-    return x.narrow(-3, start, size), confidence.narrow(-2, start, size)
+    # In whole numbers and symbolic forms, which keep an exported graph's length free.
+    one = 2**40
+    size = (
+        (int(length * one) * total + one // 2) // one
+        if isinstance(length, float)
+        else length
+    )
+    size = torch.sym_min(torch.sym_max(1, size), total)
+    start = int(place * one) * (total - size + 1) // one
+    return take_frames(x, confidence, start + torch.arange(size))

@@ -1,0 +1,145 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option, Typer
+
+from pyg_skeleton.cli import options, output
+from pyg_skeleton.files import check_new
+
+if TYPE_CHECKING:
+    from pyg_skeleton import Recognizer, SkeletonData
+
+plot = Typer(
+    help="Draw clips, layouts, what a model attends to, and runs.", no_args_is_help=True
+)
+
+Clip = Annotated[Path, Argument(help="A keypoint file, or a folder of OpenPose's.")]
+Out = Annotated[Path, Option(help="The .png, .svg, .pdf or .jpg file to write.")]
+Count = Annotated[int, Option(min=1, help="The number of poses.")]
+Network = Annotated[int, Option(min=1, help="Which network of a fused model.")]
+
+
+@plot.command(no_args_is_help=True)
+def clip(
+    clip: Clip,
+    out: Annotated[Path, Option(help="A picture to write, or a .gif file to animate.")],
+    poses: Count = 8,
+    fps: Annotated[float, Option(help="Frames a second, in a GIF.")] = 30,
+    layout: options.Layout = None,
+    channels: options.Channels = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """A strip of poses, or an animation."""
+    from pyg_skeleton.io import read
+
+    draw, data = _plots(out, overwrite), read(clip, layout, channels)
+    is_gif = out.suffix.lower() == ".gif"
+    _save(draw.animation(data, fps) if is_gif else draw.poses(data, poses), out)
+
+
+@plot.command(no_args_is_help=True)
+def layout(
+    layout: Annotated[str, Argument(help="A layout's name, or its JSON file.")],
+    out: Out,
+    strategy: Annotated[str, Option(help="spatial, distance or uniform.")] = "spatial",
+    overwrite: options.Overwrite = False,
+) -> None:
+    """A layout's joints and partitions."""
+    from pyg_skeleton.layout import find_layout
+
+    _save(_plots(out, overwrite).partitions(find_layout(layout), strategy), out)
+
+
+@plot.command(no_args_is_help=True)
+def activation(
+    model: options.Model,
+    clip: Clip,
+    out: Out,
+    compare: Annotated[
+        list[Path] | None, Option(help="Another model, to draw below the first.")
+    ] = None,
+    target: Annotated[
+        str | None, Option("--class", help="By default, the predicted one.")
+    ] = None,
+    poses: Count = 8,
+    layout: options.Layout = None,
+    channels: options.Channels = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Class activation for each joint and frame."""
+    from pyg_skeleton import Recognizer
+
+    draw, (first, data) = _plots(out, overwrite), _load(model, clip, layout, channels)
+    others = {str(path): Recognizer.load(path) for path in compare or []}
+    models = {str(model): first} | others if others else first
+    _save(draw.activation(models, data, target, poses), out)
+
+
+def _add_picture_of_one_network(name: str, picture: str, summary: str) -> None:
+    @plot.command(name, help=summary, no_args_is_help=True)
+    def command(
+        model: options.Model,
+        clip: Clip,
+        out: Out,
+        network: Network = 1,
+        layout: options.Layout = None,
+        channels: options.Channels = None,
+        overwrite: options.Overwrite = False,
+    ) -> None:
+        draw = getattr(_plots(out, overwrite), picture)
+        _save(draw(*_load(model, clip, layout, channels), network - 1), out)
+
+
+_add_picture_of_one_network("attention", "attention", "A GSTN's attention maps.")
+_add_picture_of_one_network("gates", "gates", "An NA-STGCN's node-attention gates.")
+_add_picture_of_one_network("bones", "bone_scores", "GNNExplainer's bone scores.")
+
+
+@plot.command(no_args_is_help=True)
+def curves(
+    runs: Annotated[list[Path], Argument(help="Run folders.")],
+    out: Out,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Loss and accuracy by epoch."""
+    from pyg_skeleton.run import Run
+
+    _save(_plots(out, overwrite).curves({str(run): Run(run) for run in runs}), out)
+
+
+@plot.command(no_args_is_help=True)
+def confusion(
+    scores: Annotated[Path, Argument(help="A run folder, or a score file.")],
+    out: Out,
+    labels: Annotated[Path | None, Option(help="For scores that lack them.")] = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """The confusion matrix of test scores."""
+    from pyg_skeleton.score_files import read_scores
+
+    _save(_plots(out, overwrite).confusion(read_scores(scores, labels)), out)
+
+
+def _plots(out: Path, overwrite: bool) -> Any:
+    check_new(out, overwrite)
+    from pyg_skeleton import plot
+
+    return plot
+
+
+def _load(
+    model: Path, clip: Path, layout: str | None, channels: str | None
+) -> tuple["Recognizer", "SkeletonData"]:
+    from pyg_skeleton import Recognizer
+    from pyg_skeleton.io import read_recording
+
+    recognizer = Recognizer.load(model)
+    recording = read_recording(clip, layout, channels, recognizer.layout)
+    return recognizer, recording.clip(name=clip.stem)
+
+
+def _save(picture: Any, out: Path) -> None:
+    from pyg_skeleton.plot import save
+
+    save(picture, out)
+    output.say(f"Wrote {out}")

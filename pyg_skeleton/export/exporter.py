@@ -1,0 +1,143 @@
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+import torch
+
+from pyg_skeleton.data import SkeletonData
+from pyg_skeleton.datasets.dataset import Clips
+from pyg_skeleton.export.assemble import assemble
+from pyg_skeleton.export.parts import network_graph, preprocessing_graphs
+from pyg_skeleton.export.quantize import quantize
+from pyg_skeleton.export.runtime import as_inputs, fold_constants, open_session
+from pyg_skeleton.files import PathArg, write_whole
+from pyg_skeleton.recognizer import Recognizer
+from pyg_skeleton.training.evaluation import labelled_for
+from pyg_skeleton.transforms import Compose
+
+FORMAT_VERSION = 1
+TOLERANCE = 1e-3
+CALIBRATION_CLIPS = 256
+# The frames, and the people of each clip, of the batches that an export is checked on.
+CHECKS = (1, [1]), (9, [2, 1, 3]), (350, [1, 2])
+
+
+@dataclass(frozen=True)
+class Export:
+    """A checked model.
+
+    Attributes:
+        model: The ONNX model.
+        error: In float32, the largest difference from an eager probability.
+    """
+
+    model: onnx.ModelProto
+    error: float
+
+    def save(self, path: PathArg) -> None:
+        write_whole(path, self.model.SerializeToString())
+
+    def predict(self, clips: Iterable[SkeletonData]) -> np.ndarray:
+        """``[clips, classes]`` from ONNX Runtime, for clips in the model's layout."""
+        session = open_session(self.model)
+        return np.concatenate([session.run(None, as_inputs([c]))[0] for c in clips])
+
+
+def export(recognizer: Recognizer, calibration: Clips | None = None) -> Export:
+    """Exports a recognizer, and checks in ONNX Runtime that it gives the same.
+
+    Args:
+        recognizer: The model, on the CPU.
+        calibration: Raw clips. If given, the networks are quantised to int8, with
+            ranges from up to 256 of them.
+    """
+    total = sum(member.weight for member in recognizer.members)
+    parts = []
+    for member in recognizer.members:
+        stages, x = preprocessing_graphs(member, recognizer.dimensions)
+        network = fold_constants(network_graph(member.network, x))
+        parts.append((stages, network, member.weight / total))
+    error = _check(model := _whole(recognizer, parts), recognizer)
+    if calibration is None:
+        return Export(model, error)
+
+    count = min(len(calibration), CALIBRATION_CLIPS)
+    rows = np.linspace(0, len(calibration) - 1, count).round().astype(int).tolist()
+    clips = [recognizer.admit(calibration[row]) for row in rows]
+    if not (clips := [clip for clip in clips if clip.num_people]):
+        raise ValueError("Calibration needs a clip with a person in it")
+    for at, member in enumerate(recognizer.members):
+        stages, network, share = parts[at]
+        inputs = list(map(Compose(member.steps), clips))
+        parts[at] = stages, quantize(network, inputs), share
+    return Export(_whole(recognizer, parts), error)
+
+
+class Change(NamedTuple):
+    """Accuracies, and the share of clips that both forms give one class."""
+
+    clips: int
+    before: float
+    after: float
+    agreement: float
+
+
+def int8_change(recognizer: Recognizer, exported: Export, clips: Clips) -> Change:
+    """What quantising has done on labelled clips."""
+    split = labelled_for(recognizer, clips).through(recognizer.admit)
+    before = recognizer.predict(split).argmax(1).numpy()
+    after = exported.predict(split).argmax(1)
+    shares = (
+        (a == b).mean()
+        for a, b in [(before, split.y), (after, split.y), (before, after)]
+    )
+    return Change(len(split), *map(float, shares))
+
+
+def _whole(recognizer: Recognizer, parts: list) -> onnx.ModelProto:
+    joints, classes = recognizer.layout.num_joints, recognizer.classes
+    model = assemble(parts, joints, recognizer.dimensions, len(classes))
+    metadata = {
+        "version": FORMAT_VERSION,
+        "classes": classes,
+        "layout": recognizer.layout.to_dict(),
+        "window": recognizer.window,
+    }
+    onnx.helper.set_model_props(model, {k: json.dumps(v) for k, v in metadata.items()})
+    onnx.checker.check_model(model)
+    return model
+
+
+def _check(model: onnx.ModelProto, recognizer: Recognizer) -> float:
+    session, errors, rng = open_session(model), [], np.random.default_rng(0)
+    for frames, people in CHECKS:
+        clips = [_made_up(recognizer, count, frames, rng) for count in people]
+        nobody = torch.zeros(len(recognizer.classes))
+        rows = [
+            nobody if row is None else row for row in recognizer.predict_each(clips)
+        ]
+        actual = session.run(None, as_inputs(clips))[0]
+        errors.append(np.abs(actual - torch.stack(rows).numpy()).max())
+    if not (error := float(np.max(errors))) <= TOLERANCE:
+        raise ValueError(
+            f"The export's probabilities differ from the model's by {error:.2g}"
+        )
+    return error
+
+
+def _made_up(
+    recognizer: Recognizer, people: int, frames: int, rng: np.random.Generator
+) -> SkeletonData:
+    """Poses that sway, with some joints missing and some frames empty."""
+    joints = recognizer.layout.num_joints, recognizer.dimensions
+    x = rng.normal(0, 0.3, (people, 1, *joints)) + rng.normal(
+        0, 0.03, (frames, *joints)
+    )
+    confidence = rng.random(x.shape[:-1])
+    confidence[confidence < 0.05] = confidence[
+        :, rng.integers(frames, size=frames // 8)
+    ] = 0
+    return SkeletonData.from_dense(x, recognizer.layout, confidence=confidence)

@@ -1,0 +1,126 @@
+"""A member's preprocessing and network as ONNX graphs, traced from the eager code."""
+
+import copy
+import logging
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+
+import onnx
+import torch
+from torch import Tensor
+from torch.export import Dim
+from torch.nn import BatchNorm1d, Module
+
+from pyg_skeleton.checkpoint import Member
+from pyg_skeleton.data import mask_missing
+from pyg_skeleton.layout import Layout
+from pyg_skeleton.models import SkeletonNetwork
+from pyg_skeleton.nn.finish import scale_and_shift
+from pyg_skeleton.nn.kernel_conv import KernelConv
+from pyg_skeleton.transforms import DropEmptyFrames, SkeletonTransform
+from pyg_skeleton.transforms.base import Nodes
+
+OPSET = 18
+
+
+def preprocessing_graphs(
+    member: Member, dimensions: int
+) -> tuple[list[onnx.ModelProto], Tensor]:
+    """Graphs that in turn take one clip's slots to the network's input; and such input.
+
+    A graph ends where the data decides the length, which the exporter cannot follow.
+    """
+    stages: list[list[SkeletonTransform]] = [[_FromSlots()]]
+    for step in member.steps:
+        stages[-1].append(step)
+        if isinstance(step, DropEmptyFrames):
+            stages.append([])
+    layout, graphs = member.network.layout, []
+    nodes, longer = (
+        (torch.ones(*shape, dimensions), torch.ones(shape))
+        for shape in [(5, frames, layout.num_joints) for frames in (37, 1001)]
+    )
+    for steps in filter(None, stages):
+        module, free = _Steps(steps, layout), {0: Dim.DYNAMIC, 1: Dim.DYNAMIC}
+        graphs.append(_export(module, nodes, [free, free]))
+        nodes, longer = module(*nodes), module(*longer)
+    if nodes[0].shape != longer[0].shape:
+        raise ValueError("Export needs a step that gives every clip one length")
+    return graphs, nodes[0]
+
+
+def network_graph(network: SkeletonNetwork, x: Tensor) -> onnx.ModelProto:
+    """From ``x``, ``person_batch`` and any vector with an entry a clip, to logits."""
+    inputs = x, torch.arange(len(x)) % 2, torch.zeros(2)
+    return _export(_Network(network), inputs, [{0: Dim.DYNAMIC}] * 3)
+
+
+class _FromSlots(SkeletonTransform):
+    """What :meth:`SkeletonData.from_dense` does, but empty slots only move back."""
+
+    def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
+        x, confidence = mask_missing(x, confidence)
+        main = confidence.sum((1, 2)).sign().argmax(0, keepdim=True)
+        order = (torch.arange(x.size(0)) + main) % torch.full_like(main, x.size(0))
+        return x.index_select(0, order), confidence.index_select(0, order)
+
+
+class _Steps(Module):
+    def __init__(self, steps: Sequence[SkeletonTransform], layout: Layout) -> None:
+        super().__init__()
+        self.steps, self.layout = steps, layout
+
+    def forward(self, x: Tensor, confidence: Tensor) -> Nodes:
+        for step in self.steps:
+            x, confidence = step.apply(x, confidence, self.layout)
+        return x, confidence
+
+
+class _Network(Module):
+    def __init__(self, network: SkeletonNetwork) -> None:
+        super().__init__()
+        self.network = copy.deepcopy(network).cpu().float()
+        for module in self.network.modules():
+            if isinstance(module, KernelConv):
+                module.kernel = "dense"  # Runtimes are slow to scatter.
+            if isinstance(module, BatchNorm1d):
+                module.forward = partial(_scale_and_shift, module)  # type: ignore[method-assign]
+
+    def forward(self, x: Tensor, person_batch: Tensor, clips: Tensor) -> Tensor:
+        return self.network(x, person_batch, clips.size(0))
+
+
+def _scale_and_shift(norm: BatchNorm1d, x: Tensor) -> Tensor:
+    """For the few norms that have no convolution before them to fold into."""
+    scale, shift = scale_and_shift(norm)
+    return x * scale + shift
+
+
+def _export(
+    module: Module, inputs: tuple[Tensor, ...], free: list[dict]
+) -> onnx.ModelProto:
+    with torch.no_grad(), quiet():
+        program = torch.onnx.export(
+            module.eval(),
+            inputs,
+            dynamic_shapes=tuple(free),
+            opset_version=OPSET,
+            dynamo=True,
+            verbose=False,
+        )
+    assert program is not None
+    return program.model_proto
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """The ONNX tools warn of their own affairs, such as that torchvision is absent."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(before)

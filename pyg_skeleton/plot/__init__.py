@@ -1,0 +1,25 @@
+"""Pictures of clips, of what a model attends to, and of runs, as matplotlib figures."""
+
+from pyg_skeleton.extras import require_extra
+
+require_extra("plot")
+
+# ruff: noqa: E402
+from pyg_skeleton.plot.canvas import save
+from pyg_skeleton.plot.clips import animation, poses
+from pyg_skeleton.plot.insight import activation, attention, bone_scores, gates
+from pyg_skeleton.plot.layouts import partitions
+from pyg_skeleton.plot.runs import confusion, curves
+
+__all__ = [
+    "activation",
+    "animation",
+    "attention",
+    "bone_scores",
+    "confusion",
+    "curves",
+    "gates",
+    "partitions",
+    "poses",
+    "save",
+]

@@ -3,12 +3,12 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 QUIET := --quiet --benchmark-quiet --disable-warnings -rfE
 
-.PHONY: demo test bench gpu lint install peer scatter
+.PHONY: demo test bench gpu lint packaging install peer scatter
 
 demo: install
 	$(BIN)/python -c "from pyg_skeleton.datasets import generate_ntu; generate_ntu('build/demo')"
-	$(BIN)/python examples/train_ntu.py build/demo --recipe default \
-		--epochs 15 --out build/demo-run --overwrite
+	$(BIN)/pyg-skeleton train build/demo --epochs 20 --out build/demo-run --overwrite
+	$(BIN)/pyg-skeleton predict build/demo-run build/demo/S001C001P003*
 
 test: install
 	$(BIN)/python -m pytest $(ARGS)
@@ -31,6 +31,10 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+packaging: install
+	tests/packaging.sh
 
 install: .venv/.install
 peer: .venv/.peer

@@ -67,15 +67,21 @@ def pipeline(num_frames):
     return Compose(steps)
 
 
+def onnx_options():
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    # Idle threads that spin would slow whichever contestant runs next.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    return options
+
+
 def onnx_runtime(network, x):
     """A call that runs the network on ``x`` in ONNX Runtime, with torch's threads."""
     import onnxruntime
 
     file = io.BytesIO()
     torch.onnx.export(network, (x,), file, input_names=["x"], dynamo=False)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = torch.get_num_threads()
-    # Idle threads that spin would slow whichever contestant runs next.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    session = onnxruntime.InferenceSession(file.getvalue(), options)
+    session = onnxruntime.InferenceSession(file.getvalue(), onnx_options())
     return lambda: session.run(None, {"x": x.numpy()})

@@ -113,6 +113,15 @@ def pairs(results):
     return rows and text
 
 
+def growth(results):
+    rows = []
+    for case, group in races(results, "growth"):
+        (small, first), (large, second) = group.items()
+        ratio = f"{second['time'] / first['time']:.1f}"
+        rows.append([case["title"], small, ms(first), large, ms(second), ratio])
+    return rows and table(["Work", "Small", "Time", "Large", "Time", "Ratio"], rows)
+
+
 def in_main_view(case):
     return MAIN_VIEW.items() <= case.items()
 
@@ -191,6 +200,7 @@ def main(source, target):
         "# Benchmark report": summary(results),
         "## Networks": networks(results),
         "## Other comparisons": pairs(results),
+        "## Small and large inputs": growth(results),
         "## Kernels": kernels(results, target.with_suffix(".png")),
     }
     text = "\n\n".join(f"{title}\n\n{body}" for title, body in sections.items() if body)

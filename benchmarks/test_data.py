@@ -96,7 +96,6 @@ def test_preparation(race, folder):
 
 PREPARE = """
 import sys
-from pyg_skeleton.data import dense_batch
 from pyg_skeleton.datasets import NTU
 print(flush=True), input()
 NTU(sys.argv[1], cache_dir=sys.argv[2], log=False)

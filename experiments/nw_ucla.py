@@ -12,6 +12,7 @@ from pathlib import Path
 
 import torch
 
+from experiments.page import write_page
 from experiments.plan import RUNS
 from pyg_skeleton.run import Run
 from pyg_skeleton.training import train
@@ -44,6 +45,8 @@ def main(args):
             print(line, flush=True)
     if left := unfinished():
         raise SystemExit(f"The page waits for these runs: {', '.join(left)}")
+    write_page(args.runs, args.page)
+    print(f"Wrote {args.page}")
 
 
 if __name__ == "__main__":

@@ -8,12 +8,35 @@ ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/layers.md", "docs/data.md"])
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if "```python" in page.read_text("utf-8")],
+    ids=lambda page: page.name,
+)
 def test_code_blocks_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    blocks = BLOCK.findall((ROOT / page).read_text("utf-8"))
-    assert blocks
+    blocks = BLOCK.findall(page.read_text("utf-8"))
     exec(compile("\n".join(blocks), page, "exec"), {})
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_commands_and_links_exist(cli, page):
+    text = page.read_text("utf-8")
+    for command, rest in re.findall(r"^ *pyg-skeleton (\w+)(.*)", text, re.MULTILINE):
+        usage = cli(command, "--help")
+        assert all(option in usage for option in re.findall(r"--[\w-]+", rest))
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            slugs = [
+                re.sub(r"[^\w -]", "", t).replace(" ", "-").lower() for t in titles
+            ]
+            assert anchor in slugs
 
 
 def test_compose_layers_example(generated, tmp_path, capsys):

@@ -8,7 +8,7 @@ QUIET := --quiet --benchmark-quiet --disable-warnings -rfE
 demo: install
 	$(BIN)/python -c "from pyg_skeleton.datasets import generate_ntu; generate_ntu('build/demo')"
 	$(BIN)/pyg-skeleton train build/demo --epochs 20 --out build/demo-run --overwrite
-	$(BIN)/pyg-skeleton predict build/demo-run build/demo/S001C001P003*
+	$(BIN)/pyg-skeleton predict build/demo-run build/demo/S002C001P003*
 
 test: install
 	$(BIN)/python -m pytest $(ARGS)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from pyg_skeleton.files import PathArg
 from pyg_skeleton.fusion import Fusion, fuse, search, weighted_mean
-from pyg_skeleton.run import MODEL, SETTINGS, Run
+from pyg_skeleton.run import MODEL, Run
 from pyg_skeleton.score_files import read_scores
 from pyg_skeleton.scores import Scores
 
@@ -34,8 +34,8 @@ def fuse_files(
 
     Args:
         sources: For :func:`read_scores`, one for each stream.
-        out: A run folder to write. If all sources are runs, and their logits are
-            fused, it gets a model file too.
+        out: A run folder to write. It gets a model file too if all sources have one,
+            and their logits are fused.
         labels: The test clips' labels, for scores that lack them.
         validation: A file of validation scores for each stream. (default: the
             runs' own, if all have them)
@@ -46,9 +46,23 @@ def fuse_files(
     """
     if len(sources) < 2:
         raise ValueError("Fusion takes two streams or more")
+    if validation and kwargs.get("fit_on_test"):
+        raise ValueError(
+            "Fit the weights on validation scores or on test scores, not both"
+        )
     if out is not None:
         Run(out).check_replaceable(overwrite, needed=[*sources, *validation])
     runs = [Run(source) for source in sources if Path(source).is_dir()]
+    for run in runs:
+        if (
+            run.is_finished
+            and run.metrics.get("optimistic")
+            and not kwargs.get("fit_on_test")
+        ):
+            raise ValueError(
+                f"{run.path} was fitted on the test scores, so any fusion with it is "
+                "optimistic too. Say so with --fit-on-test, or fuse its streams"
+            )
     runs = runs if len(runs) == len(sources) else []
     test = [read_scores(source, labels) for source in sources]
     held = [read_scores(path, validation_labels) for path in validation]
@@ -59,13 +73,12 @@ def fuse_files(
     if out is None:
         return fusion
 
-    model = _fused_model(runs, fusion.weights) if runs and not softmax else None
+    has_models = runs and all((run.path / MODEL).is_file() for run in runs)
+    model = _fused_model(runs, fusion.weights) if has_models and not softmax else None
     scores, names = {"test": fusion.scores}, list(map(str, sources))
     if held and fusion.fitted_on == "validation":
         scores["validation"] = weighted_mean(held, fusion.weights)
-    with (run := Run(out)).locked():
-        run.clear()
-        run.write(SETTINGS, {"sources": names})
+    with Run(out).replaced(overwrite, {"sources": names}) as run:
         if model is not None:
             model.save(run.path / MODEL)
         run.finish(scores, _figures(fusion, names))

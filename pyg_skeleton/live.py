@@ -1,6 +1,7 @@
 """The latest frames of a live feed."""
 
 from collections import deque
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,7 +9,7 @@ from numpy.typing import ArrayLike
 from pyg_skeleton.data import SkeletonData
 from pyg_skeleton.io import Recording
 from pyg_skeleton.io.arrays import as_people, split_channels
-from pyg_skeleton.io.clip import Hints, check_shape, mark_missing
+from pyg_skeleton.io.clip import check_shape, mark_missing
 from pyg_skeleton.io.tracking import Tracker
 from pyg_skeleton.layout import Layout
 
@@ -23,19 +24,18 @@ class LiveWindow:
         self.poses: deque[tuple[int, int, np.ndarray, np.ndarray]] = deque()
 
     def push(
-        self, frame: ArrayLike, layout: Layout, channels: str | None, dimensions: int
+        self,
+        frame: ArrayLike,
+        layout: Layout,
+        channels: str | None,
+        check: Callable[[Layout, int], None],
     ) -> None:
         """Adds a frame, or if it is refused, changes nothing."""
         if len(people := as_people(frame, layout)):
             check_shape(len(people), self.length, layout.num_joints)
-            values = split_channels(people, Hints(channels=channels).channels)
+            values = split_channels(people, channels)
             x, confidence = mark_missing(*values)
-            if x.shape[-1] != dimensions:
-                raise ValueError(
-                    f"The model is for {dimensions}D keypoints, and these are "
-                    f"{x.shape[-1]}D. If the last channel is a confidence, say so with "
-                    "'channels'"
-                )
+            check(layout, x.shape[-1])
             x, confidence = x[confidence.any(1)], confidence[confidence.any(1)]
             tracks = self.tracker.update(self.count, x, confidence)
             self.poses.extend(

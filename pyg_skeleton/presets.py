@@ -124,9 +124,15 @@ class _Ignored:
 
 
 def _load(path: Path) -> Any:
+    path.stat()  # So that no later OSError is for a missing file.
     try:
         others = torch.serialization.get_unsafe_globals_in_checkpoint(path)
-    except (ValueError, RuntimeError, pickle.UnpicklingError):  # It is not a zip file.
+    except (
+        ValueError,
+        RuntimeError,
+        OSError,
+        pickle.UnpicklingError,
+    ):  # It is not a zip file.
         others = []
     try:
         with (
@@ -134,8 +140,8 @@ def _load(path: Path) -> Any:
             warnings.catch_warnings(action="ignore"),
         ):
             return torch.load(path, "cpu", weights_only=True)
-    except (pickle.UnpicklingError, EOFError, KeyError):
+    except (pickle.UnpicklingError, EOFError, KeyError, OSError):
         raise ValueError(
-            "it is not a checkpoint, or holds more than can be read without running "
+            "it is no whole checkpoint, or holds more than can be read without running "
             "code. Save its 'state_dict' alone"
         ) from None

@@ -47,6 +47,8 @@ class Recognizer:
         dimensions: The number of coordinates of a joint in a raw clip.
         window: The usual length of a raw training clip, which timelines and live
             prediction take at a time.
+        trained_on: A 64-bit hash of each clip that training saw, by which evaluation
+            finds them among test clips.
     """
 
     def __init__(
@@ -55,9 +57,11 @@ class Recognizer:
         classes: Sequence[str],
         dimensions: int,
         window: int = 64,
+        trained_on: Tensor | None = None,
     ) -> None:
         self.members, self.classes = list(members), list(classes)
         self.dimensions, self.window = dimensions, window
+        self.trained_on = torch.zeros(0).long() if trained_on is None else trained_on
         self.reset()
         if len(set(classes)) < len(classes):
             raise ValueError("Each class needs a name of its own")
@@ -82,13 +86,14 @@ class Recognizer:
                 restore(description, layout, under(index, tensors))
                 for index, description in enumerate(content["members"])
             ]
+            sizes = content["dimensions"], content["window"]
             recognizer = cls(
-                members, *(content[key] for key in ("classes", "dimensions", "window"))
+                members, content["classes"], *sizes, tensors["trained_on"].clone()
             )
         return recognizer.to(device)
 
     def save(self, path: PathArg) -> None:
-        tensors: dict[str, Tensor] = {}
+        tensors = {"trained_on": self.trained_on}
         for index, member in enumerate(self.members):
             tensors |= prefixed(index, member.network.state_dict())
         content = {
@@ -109,7 +114,8 @@ class Recognizer:
                 raise ValueError(f"{part} and {first} differ in classes or dimensions")
             scale = weight / sum(member.weight for member in part.members)
             members += [replace(m, weight=m.weight * scale) for m in part.members]
-        return cls(members, first.classes, first.dimensions, first.window)
+        trained_on = torch.cat([part.trained_on for part in parts]).unique()
+        return cls(members, first.classes, first.dimensions, first.window, trained_on)
 
     @property
     def layout(self) -> Layout:
@@ -159,7 +165,7 @@ class Recognizer:
         Returns:
             ``[classes]`` probabilities, or ``None`` while the window has no person.
         """
-        self._live.push(frame, self.layout, channels, self.dimensions)
+        self._live.push(frame, self.layout, channels, self.check)
         clip = self._live.clip(self.layout)
         return None if clip is None else next(self.predict_each([clip]))
 
@@ -180,12 +186,14 @@ class Recognizer:
         ]:
             raise ValueError(
                 f"These keypoints are {layout}, and the model is for {self.layout}, "
-                f"whose joints {lacking[:8]} they lack"
+                f"whose joints {lacking[:8]} they lack. If they are those joints "
+                "under other names, read them with the model's layout"
             )
         if dimensions not in (None, self.dimensions):
             raise ValueError(
                 f"The model is for {self.dimensions}D keypoints, and these are "
-                f"{dimensions}D"
+                f"{dimensions}D. If their last channel is a confidence, give the "
+                "channels"
             )
 
     def admit(self, clip: SkeletonData) -> SkeletonData:

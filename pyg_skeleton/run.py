@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
@@ -113,6 +113,15 @@ class Run:
             raise FileExistsError(f"Another process is using {self.path}") from None
         with lock:
             yield
+
+    @contextmanager
+    def replaced(self, asked: bool, settings: dict[str, Any]) -> Iterator[Self]:
+        """Holds the folder, newly started with these settings."""
+        with self.locked():
+            self.check_replaceable(asked)
+            self.clear()
+            self.write(SETTINGS, settings)
+            yield self
 
     def _read(self, name: str) -> dict[str, Any]:
         with reading(self.path / name, KeyError, TypeError):

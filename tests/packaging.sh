@@ -21,7 +21,7 @@ for source in "$work"/dist/*.whl "git+file://$work/source"; do
   test -f env/lib/*/site-packages/pyg_skeleton/py.typed
   env/bin/python -c "from pyg_skeleton.datasets import generate_ntu; generate_ntu('clips', 3)"
   env/bin/pyg-skeleton train clips --out run --epochs 2
-  env/bin/pyg-skeleton predict run clips/S001C001P003R001A001.skeleton | grep -E ' A0[0-9]{2} '
+  env/bin/pyg-skeleton predict run clips/S002C001P003R001A001.skeleton | grep -E ' A0[0-9]{2} '
   for extra in "plot curves" export; do
     if env/bin/pyg-skeleton $extra run --out out.png 2>message; then exit 1; fi
     grep -F "pip install 'pyg-skeleton[${extra% *}]'" message

@@ -40,6 +40,19 @@ def test_train_fuse_and_evaluate(cli, generated, tmp_path):
     output = cli("fuse", joint, bone, "--out", fused, "--overwrite", "--fit-on-test")
     assert "optimistic" in output
     assert Run(fused).metrics["optimistic"]
+    assert "optimistic too" in cli("fuse", fused, joint, status=1)
+    cli("fuse", scored, joint, "--out", tmp_path / "without a model")
+    options = "--out", joint / "model.safetensors", "--overwrite"
+    assert ".onnx" in cli("export", joint, *options, status=1)
+
+
+def test_evaluate_knows_what_a_model_was_trained_on(cli, generated, tmp_path):
+    cli("train", generated, "--out", tmp_path, "--protocol", "xview60", *TINY_OPTIONS)
+    output = cli("evaluate", tmp_path / "model.safetensors", generated)
+    assert "xview60" in output
+    assert "equal a training clip" not in output
+    output = cli("evaluate", tmp_path, generated, "--protocol", "xsub60")
+    assert "40 of these clips equal a training clip" in output
 
 
 @pytest.mark.parametrize(

@@ -186,7 +186,7 @@ def test_people_who_cross_keep_their_tracks():
 def test_frames_of_an_estimator_with_its_own_ids():
     x = crowd(2, 2, 17)[0]
     frames = [x[:, 0], np.zeros((1, 0, 51)), x[:, 1]]
-    recording = from_frames(frames, COCO, ids=[[4, 5], [], [5, 4]])
+    recording = from_frames(frames, COCO, ids=[[4.0, 5.0], None, [5, 4]])
     assert recording.ids == ["4", "5"]
     np.testing.assert_array_equal(recording.x[:, 2], x[::-1, 1])
 
@@ -243,7 +243,7 @@ def test_arrays_in_other_shapes(tmp_path):
 def test_zero_is_missing_unless_the_pose_is_centred_on_it(tmp_path):
     x = np.random.default_rng(0).uniform(300, 400, (2, 17, 2))
     x[0] -= x[0, 0]
-    x[1, 0] = 0
+    x[1, 0], x[1, 1] = 0, (360, 1900)  # A person who fills a portrait frame.
     np.save(tmp_path / "clip.npy", x)
     seen = read(tmp_path / "clip.npy", COCO).dense_confidence()[0]
     assert seen[:, 0].tolist() == [1, 0]
@@ -321,10 +321,12 @@ def test_headings(tmp_path, heading, spell):
 @pytest.mark.parametrize(
     "text",
     [
-        "1,2,3,4,5,6\n7,8,9,10,,\n",
-        "Take 1\n0 1 2 3 4 5 6\n1 7 8 9 10 nan nan\n".replace(
-            "0 1 2 3 4 5 6\n1 ", "1 1 2 3 4 5 6\n2 "
-        ),
+        "1.0,2,3,4,5,6\n7,8,9,10,,\n",
+        "V1,V2,V3,V4,V5,V6\n1.0,2,3,4,5,6\n7,8,9,10,,\n",
+        "c_x_px,c_y_px,a_x_px,a_y_px,b_x_px,b_y_px\n5,6,1,2,3,4\n,,7,8,9,10\n",
+        "frame,joint,pos_x,pos_y,confidence_score\n0,a,1,2,1\n0,b,3,4,1\n0,c,5,6,1\n"
+        "1,a,7,8,1\n1,b,9,10,1\n1,c,5,5,0\n",
+        "Take 1\n1 1 2 3 4 5 6\n2 7 8 9 10 nan nan\n",
         ",0,1,2,3,4,5\n0,1,2,3,4,5,6\n1,7,8,9,10,,\n",
         "bodyparts,c,c,a,a,b,b\ncoords,x,y,x,y,x,y\n0,5,6,1,2,3,4\n1,,,7,8,9,10\n",
         "time,a_x,a_y,b_x,b_y,c_x,c_y,label\n0.00,1,2,3,4,5,6,sit\n0.04,7,8,9,10,5,,sit\n",
@@ -339,6 +341,7 @@ def test_other_tables(tmp_path, text):
 
 
 WIDE = "frame,a_x,a_y,b_x,b_y,c_x,c_y\n"
+TIMED = WIDE.replace("frame", "time")
 
 
 @pytest.mark.parametrize(
@@ -363,6 +366,16 @@ WIDE = "frame,a_x,a_y,b_x,b_y,c_x,c_y\n"
         ),
         ("joint,x,y\na,1,2", "no column 'frame'"),
         ("video," + WIDE + "a,0,1,2,3,4,5,6\nb,1,1,2,3,4,5,6", "several clips"),
+        ("cx,cy,ax,ay,bx,by\n5,6,1,2,3,4", "line 1 is neither"),
+        ("1,2,3,4o,5,6\n5,6,1,2,3,4", "line 1 is neither"),
+        (WIDE.replace("\n", ",person\n") + "0,1,2,3,4,5,6", "line 2 has 7 cells"),
+        (TIMED + "0,1,2,3,4,5,6\n1,1,2,3,4,5,6\n0.5,1,2,3,4,5,6", "line 4: the time"),
+        (TIMED + "0,1,2,3,4,5,6\n0,9,2,3,4,5,6", "line 3: the time"),
+        (TIMED + "0,1,2,3,4,5,6\n,9,2,3,4,5,6", "line 3: it has no time"),
+        (
+            WIDE.replace("frame", "person") + "1,1,2,3,4,5,6\n2,1,2,3,4,5,6",
+            "line 3: several",
+        ),
         ("name,age\nAda,36", "found no header"),
         ("", "found no header"),
     ],
@@ -401,3 +414,31 @@ def test_limits(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(ReadError, match=message):
         read(tmp_path / name, CHAIN)
+
+
+def test_a_layout_in_another_order_or_spelling_is_matched_by_name(tmp_path):
+    x, confidence = crowd(1, 2, 17)
+    path, names = writers.alphapose(tmp_path / "a", x, confidence), COCO.joints[::-1]
+    assert_holds(
+        read(path, Layout("mine", names, [])), x[:, :, ::-1], confidence[:, :, ::-1]
+    )
+
+    path, names = (
+        writers.mmpose(tmp_path / "a", x, confidence),
+        Layout.named("h36m17").joints[::-1],
+    )
+    titles = [name.replace("_", " ").title() for name in names]
+    assert_holds(
+        read(path, Layout("mine", titles, [])), x[:, :, ::-1], confidence[:, :, ::-1]
+    )
+    with pytest.raises(ReadError, match="root"):
+        read(path, Layout("mine", [*names[:-1], "root"], []))
+
+
+def test_a_long_table_without_one_joint_and_hands_without_visibility(tmp_path):
+    (tmp_path / "a.csv").write_text("frame,joint,x,y\n0,c,1,2\n0,a,3,4\n")
+    assert read(tmp_path / "a.csv", CHAIN).confidence.tolist() == [1, 0, 1]
+    x = crowd(1, 2, 21, 3)[0] + 1
+    path = writers.wide(tmp_path / "a", x, np.full(x.shape[:-1], 0.125))
+    path.write_text(path.read_text().replace(",0.125", ",0"))
+    assert_holds(read(path, "hand21"), x, np.ones(x.shape[:-1]))

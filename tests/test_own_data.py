@@ -55,7 +55,7 @@ def test_split_folders(tmp_path):
 
     data = Splits.open(write(tmp_path, ["test/run/b"], writers.openpose, 25))
     assert (data.validation.names, data.test.names) == (["valid/Sit/a"], ["test/run/b"])
-    with pytest.raises(ReadError, match="extra has clips"):
+    with pytest.raises(ReadError, match=r"c\.json is not in <split>/<class>"):
         Splits.open(write(tmp_path, ["extra/run/c"]))
 
 
@@ -266,3 +266,40 @@ def test_ctrgcn_archive_is_read_a_clip_at_a_time(ntu_clips, tmp_path, save):
     tracemalloc.stop()
     assert peak < arrays["x_train"].nbytes / 10
     assert_same_clips(data, clips, names=False)
+
+
+@pytest.mark.parametrize(
+    ("names", "test"),
+    [
+        (["all/__idle__/a", "all/sit/a"], []),
+        (
+            ["train_set/__idle__/a", "train_set/sit/a", "Test Set/sit/b"],
+            ["Test Set/sit/b"],
+        ),
+        (["__idle__/train/a", "sit/train/a", "sit/test/b"], ["sit/test/b"]),
+    ],
+)
+def test_folders_as_people_arrange_them(tmp_path, names, test):
+    (write(tmp_path, names) / "old.zip").write_text("cut short")
+    (tmp_path / "runs" / "first").mkdir(parents=True)
+    (tmp_path / "runs" / "first" / "settings.json").write_text("{}")
+    data = Splits.open(tmp_path)
+    assert data.classes == ["__idle__", "sit"]
+    assert (data.test.names if data.test else []) == test
+
+
+@pytest.mark.parametrize("names", [["train/a", "test/b"], ["train/sit/a", "test/b"]])
+def test_clips_outside_a_class_are_refused(tmp_path, names):
+    with pytest.raises(ReadError, match="is not in <split>/<class>"):
+        Splits.open(write(tmp_path, names))
+
+
+def test_classes_of_separate_sets_match_by_name(tmp_path):
+    first = SkeletonFolder(write(tmp_path / "1", ["a/0", "b/0", "c/0"]), "all")
+    second = SkeletonFolder(write(tmp_path / "2", ["B/0", "c/0"]), "all")
+    assert train(Splits(first, second), tmp_path / "run", TINY).scores().y.tolist() == [
+        1,
+        2,
+    ]
+    with pytest.raises(ValueError, match="two classes"):
+        train(write(tmp_path / "3", ["a/0", "a/1"]), tmp_path / "one", TINY)

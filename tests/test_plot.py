@@ -173,7 +173,7 @@ def test_every_picture_from_the_command(cli, generated, tmp_path):
     for arguments in [
         ["clip", clip],
         ["layout", "coco17", "--strategy", "uniform"],
-        ["attention", run.path, clip, "--network", 2],
+        ["attention", run.path, clip, "--member", 1],
         ["activation", run.path, clip, "--compare", run.path / "bone", "--poses", 2],
         ["bones", run.path, clip],
         ["curves", run.path],

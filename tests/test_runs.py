@@ -305,9 +305,12 @@ def test_duplicates_are_found_by_content(tmp_path):
 
 def test_nw_ucla_has_95_duplicates(real_data, tmp_path):
     run = train(
-        real_data("nw_ucla.zip"), tmp_path, replace(TINY, epochs=1, batch_size=64)
+        real_data("nw_ucla.zip"),
+        tmp_path,
+        replace(TINY, epochs=1, batch_size=64, validation=0.1),
     )
     assert (run.metrics["clips"], run.metrics["duplicates"]) == (464, 95)
+    assert len(run.scores("validation")) == 109 - 10  # Less the copies of test clips.
 
 
 def test_fine_tuning_400_classes_onto_5(tmp_path):
@@ -367,3 +370,25 @@ def test_a_bad_recipe_file_is_named(tmp_path, content, message):
     (tmp_path / "mine.json").write_text(content)
     with pytest.raises(ValueError, match=rf"mine\.json.*{message}"):
         find_recipe(tmp_path / "mine.json")
+
+
+def test_changing_a_recipe_keeps_it_whole():
+    changed = RECIPES["nastgcn"].changed(network="stgcn", frames=8)
+    assert changed.arguments == {"dropout": 0.5}
+    assert changed.steps == (T.FitLength(8, "zeros"),)
+
+
+def test_unnamed_clips_fuse_and_copies_of_test_clips_do_not_validate(tmp_path):
+    clips = [random_clip(CHAIN, y=n % 2) for n in range(9)]
+    run = train(Splits(clips[:4], clips[6:], clips[4:7]), tmp_path, APART)
+    assert run.metrics["fusion"]["fitted_on"] == "validation"
+    assert (len(run.scores("validation")), run.metrics["duplicates"]) == (2, 1)
+
+
+def test_overwriting_does_not_adopt_a_run_that_lies_inside(tmp_path):
+    data = Splits(chain_clips([0, 1]))
+    train(data, tmp_path, TINY)
+    train(data, tmp_path / "joint", TINY)
+    with pytest.raises(FileExistsError, match="joint already holds"):
+        train(data, tmp_path, APART, overwrite=True)
+    assert Run(tmp_path).is_finished

@@ -32,24 +32,31 @@ def evaluate(
     Prints top-1, top-5, each class's accuracy and the confusion matrix.
     """
     from pyg_skeleton import Recognizer, training
-    from pyg_skeleton.datasets import Splits
-    from pyg_skeleton.run import SETTINGS, Run
+    from pyg_skeleton.run import Run
 
     if out is not None:
         Run(out).check_replaceable(overwrite, needed=[model, data])
     recognizer = Recognizer.load(model)
-    splits = Splits.open(
-        data, protocol, layout, channels, recognizer.layout, skip_bad=skip_bad
+    splits = options.open_for(
+        model,
+        recognizer,
+        data,
+        protocol=protocol,
+        layout=layout,
+        channels=channels,
+        skip_bad=skip_bad,
     )
-    train_set = None if split in ("train", "all") else splits.train
+    train_set = (
+        None
+        if len(recognizer.trained_on) or split in ("train", "all")
+        else splits.train
+    )
     scores = training.evaluate(recognizer, splits[split], train_set, samplings, workers)
     if not output.is_main_process():
         return
     if out is not None:
         settings = {"model": str(model), "data": splits.source, "split": split}
-        with (run := Run(out)).locked():
-            run.clear()
-            run.write(SETTINGS, settings | {"samplings": samplings})
+        with Run(out).replaced(overwrite, settings | {"samplings": samplings}) as run:
             run.finish({"test": scores}, {"data": splits.description})
 
     metrics, confusion = scores.metrics(), scores.confusion()

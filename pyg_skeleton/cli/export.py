@@ -29,16 +29,23 @@ def export(
     It is checked against the model itself in ONNX Runtime first.
     """
     from pyg_skeleton import Recognizer
-    from pyg_skeleton.datasets import Splits
     from pyg_skeleton.export import export, int8_change
 
+    if out.suffix.lower() != ".onnx":
+        raise ValueError(f"{out} must end in .onnx")
     check_new(out, overwrite, inputs=[model])
     recognizer, change = Recognizer.load(model), None
     if int8 is None:
         exported = export(recognizer)
     else:
-        data = Splits.open(
-            int8, protocol, layout, channels, recognizer.layout, skip_bad=skip_bad
+        data = options.open_for(
+            model,
+            recognizer,
+            int8,
+            protocol=protocol,
+            layout=layout,
+            channels=channels,
+            skip_bad=skip_bad,
         )
         exported = export(recognizer, data.train or data["test"])
         change = int8_change(recognizer, exported, data.test or data.train)

@@ -1,9 +1,13 @@
 """Arguments that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from pyg_skeleton import Recognizer
+    from pyg_skeleton.datasets import Splits
 
 Data = Annotated[
     Path,
@@ -32,6 +36,19 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is at --out
 Workers = Annotated[
     int | None, Option(min=0, help="Loader processes; by default, none on a CPU.")
 ]
+
+
+def open_for(
+    model: Path, recognizer: "Recognizer", data: Path, **given: Any
+) -> "Splits":
+    """Data to score a model on. If its run trained on that, it is read as then."""
+    from pyg_skeleton.datasets import Splits
+    from pyg_skeleton.run import Run
+
+    run = Run(model if model.is_dir() else model.parent)
+    source = run.settings.get("data", {}) if run.is_finished else {}
+    source = source if source.get("path") == str(data.resolve()) else {}
+    return Splits.open_as(data, source, fallback=recognizer.layout, **given)
 
 
 def whole_numbers(option: str, text: str) -> tuple[int, ...]:

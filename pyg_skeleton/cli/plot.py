@@ -16,7 +16,7 @@ plot = Typer(
 Clip = Annotated[Path, Argument(help="A keypoint file, or a folder of OpenPose's.")]
 Out = Annotated[Path, Option(help="The .png, .svg, .pdf or .jpg file to write.")]
 Count = Annotated[int, Option(min=1, help="The number of poses.")]
-Network = Annotated[int, Option(min=1, help="Which network of a fused model.")]
+Member = Annotated[int, Option(min=0, help="Which network of a fused model, from 0.")]
 
 
 @plot.command(no_args_is_help=True)
@@ -81,13 +81,13 @@ def _add_picture_of_one_network(name: str, picture: str, summary: str) -> None:
         model: options.Model,
         clip: Clip,
         out: Out,
-        network: Network = 1,
+        member: Member = 0,
         layout: options.Layout = None,
         channels: options.Channels = None,
         overwrite: options.Overwrite = False,
     ) -> None:
         draw = getattr(_plots(out, overwrite), picture)
-        _save(draw(*_load(model, clip, layout, channels), network - 1), out)
+        _save(draw(*_load(model, clip, layout, channels), member), out)
 
 
 _add_picture_of_one_network("attention", "attention", "A GSTN's attention maps.")

@@ -53,23 +53,23 @@ def train(
 
     The options from --network to --seed change the recipe.
     """
-    from pyg_skeleton import training
-    from pyg_skeleton.run import MODEL, SETTINGS, Run
-    from pyg_skeleton.training.session import open_data
+    from pyg_skeleton import Recognizer, training
+    from pyg_skeleton.datasets import Splits
+    from pyg_skeleton.run import MODEL, Run
+    from pyg_skeleton.training.session import stored_settings
 
     if init and (network or widths or streams or frames or stacked is not None):
         raise ValueError("With --init, the network, streams and frames are the model's")
     if output.is_main_process():  # Before the data, which can take long to prepare.
         Run(out).check_replaceable(resume or overwrite)
-    given = {
-        "layout": layout,
-        "channels": channels,
-        "protocol": protocol,
-        "skip_bad": skip_bad,
-    }
-    if resume and Run(out).is_started:
-        recipe = recipe or str(out / SETTINGS)
-    chosen = training.find_recipe(recipe or "default").changed(
+    stored = stored_settings(out) if resume else {}
+    init = init or stored.get("init")
+    base = (
+        training.find_recipe(recipe)
+        if recipe
+        else training.Recipe.from_dict(stored.get("recipe", {}))
+    )
+    chosen = base.changed(
         network=network and network.lower().replace("-", ""),
         widths=options.whole_numbers("--widths", widths) if widths else None,
         streams=streams and options.streams(streams),
@@ -84,7 +84,15 @@ def train(
         compile=compile,
         seed=seed,
     )
-    splits = open_data(data, out, init, resume, **given)
+    splits = Splits.open_as(
+        data,
+        stored.get("data", {}),
+        protocol=protocol,
+        layout=layout,
+        channels=channels,
+        skip_bad=skip_bad,
+        fallback=init and Recognizer.load(init).layout,
+    )
     run = training.train(splits, out, chosen, init, resume, overwrite, workers)
     if not output.is_main_process():
         return

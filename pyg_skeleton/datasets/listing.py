@@ -9,16 +9,18 @@ from typing import NamedTuple
 from pyg_skeleton.files import ReadError, reading
 from pyg_skeleton.io.clip import check_size
 from pyg_skeleton.io.formats import SUFFIXES, find_clips, natural, visible
-from pyg_skeleton.tables import Row, cell, find_column, read_rows
+from pyg_skeleton.tables import Row, cell, find_column, plain, read_rows
 
 SPLIT_NAMES = {
     **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["val", "valid", "validation", "dev"], "val"),
+    **dict.fromkeys(["val", "valid", "validation", "dev", "eval"], "val"),
     **dict.fromkeys(["test", "testing"], "test"),
 }
 PATH = "path", "filepath", "file", "filename", "clip"
 LABEL = "label", "class", "classname", "action"
-SUBJECT = "subject", "subjectid", "performer", "participant", "person"
+_PEOPLE = "subject", "performer", "participant", "signer", "person"
+SUBJECT = [name + ending for name in _PEOPLE for ending in ("", "id")]
+SPLIT = "split", "set", "subset", "partition"
 HEADER_BYTES = 2**14
 
 
@@ -96,7 +98,7 @@ def _from_list(file: Path) -> Iterator[Listed]:
         "path": PATH,
         "label": LABEL,
         "subject": SUBJECT,
-        "split": ["split", "set"],
+        "split": SPLIT,
     }
     columns = {key: find_column(header, names) for key, names in wanted.items()}
     for row in rows:
@@ -105,12 +107,12 @@ def _from_list(file: Path) -> Iterator[Listed]:
             raise ValueError(f"line {row.line} has no {empty[0]}")
         if any(row.cells[len(header.cells) :]):
             raise ValueError(f"line {row.line} has more cells than the header")
-        if (split := cells.get("split")) and split.lower() not in SPLIT_NAMES:
+        if (split := cells.get("split")) and not split_named(split):
             raise ValueError(f"line {row.line}: {split!r} is not train, val or test")
         path = file.parent / cells["path"].replace("\\", "/")
         subject = _plain_number(cells.get("subject", "")).casefold() or None
         label = _plain_number(cells["label"])
-        yield Listed(path, label, subject, SPLIT_NAMES.get((split or "").lower()))
+        yield Listed(path, label, subject, split_named(split or ""))
 
 
 def _plain_number(text: str) -> str:
@@ -118,31 +120,35 @@ def _plain_number(text: str) -> str:
     return re.sub(r"^([0-9]+)[.,]0+$", r"\1", text)
 
 
+def split_named(name: str) -> str | None:
+    """The split that a name such as ``Training_set`` stands for, if any."""
+    return SPLIT_NAMES.get(re.sub("(set|data|split)$", "", plain(name)))
+
+
 def _from_folders(root: Path) -> Iterator[Listed]:
-    folders = [path for path in visible(root) if path.is_dir()]
-    splits = {folder: SPLIT_NAMES.get(folder.name.lower()) for folder in folders}
-    has_splits = any(
-        path.is_dir() and find_clips(path) != [path]
-        for folder in filter(splits.get, folders)
-        for path in visible(folder)
+    clips = {path: path.relative_to(root).parts[:-1] for path in find_clips(root)}
+    clips = {path: folders for path, folders in clips.items() if folders}
+    # Unpacking an archive wraps its folders in one more.
+    while len({f[0] for f in clips.values()}) == 1 and all(
+        len(f) > 1 and not (split_named(f[0]) or split_named(f[1]))
+        for f in clips.values()
+    ):
+        clips = {path: folders[1:] for path, folders in clips.items()}
+    firsts = {folders[0] for folders in clips.values()}
+    by_split = any(split_named(f[0]) and len(f) > 1 for f in clips.values())
+    by_split = by_split or all(map(split_named, firsts))
+    within = not by_split and any(
+        len(f) > 1 and split_named(f[1]) for f in clips.values()
     )
-    if not has_splits:
-        yield from _from_classes(root, None)
-        return
-    for folder, split in splits.items():
-        if split is None and find_clips(folder):
-            raise ReadError(f"{folder} has clips, and is not train, val or test")
-        yield from _from_classes(folder, split)
-
-
-def _from_classes(parent: Path, split: str | None) -> Iterator[Listed]:
-    for folder in filter(Path.is_dir, visible(parent)):
-        if (
-            folder / "settings.json"
-        ).is_file():  # A run that was put beside the classes.
+    for path, folders in clips.items():
+        if not (by_split or within):
+            yield Listed(path, folders[0])
             continue
-        if (clips := find_clips(folder)) == [folder]:
+        split, label = (*folders, "")[:2][:: 1 if by_split else -1]
+        if not (label and split_named(split)):
+            form = "<split>/<class>" if by_split else "<class>/<split>"
             raise ReadError(
-                f"{folder} is one OpenPose clip. Put it in its class's folder"
+                f"{path} is not in {form}/ as the others are, where the split is "
+                "train, val or test"
             )
-        yield from (Listed(path, folder.name, None, split) for path in clips)
+        yield Listed(path, label, None, split_named(split))

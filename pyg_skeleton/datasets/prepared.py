@@ -1,5 +1,6 @@
 """Sets that other tools have prepared, read a clip at a time and without padding."""
 
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -38,6 +39,7 @@ class _Clip(NamedTuple):
     layout: str | None = None
     channels: str | None = None
     is_looped: bool = False
+    scores: np.ndarray | None = None
 
 
 class PreparedSet(ListedDataset):
@@ -126,15 +128,18 @@ def _recording(clip: _Clip, hints: Hints) -> Recording:
             f"{clip.values.shape} is not [people, frames, joints, channels]"
         )
     check_shape(*clip.values.shape[:3])
-    values, joints = _unpadded(clip.values, clip.is_looped), clip.values.shape[2]
-    # These files do not name their joints, so the user's word comes first.
-    told = hints.layout is not None and hints.layout.num_joints == joints
-    layout = (
-        Layout.named(clip.layout)
-        if clip.layout and not told
-        else hints.given_layout(joints)
+    values, joints = clip.values, clip.values.shape[2]
+    if clip.scores is not None:
+        if clip.scores.shape != values.shape[:3]:
+            raise ValueError(f"{clip.scores.shape} scores do not fit {values.shape}")
+        values = np.concatenate([values, clip.scores[..., None]], -1)
+    values = _unpadded(values, clip.is_looped)
+    layout = hints.over(clip.layout, joints)
+    # A layout of the user's own says that this is not the set that the format suggests.
+    channels = (
+        clip.channels if clip.scores is not None or layout.name == clip.layout else None
     )
-    x, confidence = split_channels(values, hints.channels or clip.channels)
+    x, confidence = split_channels(values, hints.channels or channels)
     recording = Recording.of_slots(*mark_missing(x, confidence), layout)
     return recording if hints.layout is None else recording.under(hints.layout)
 
@@ -159,18 +164,24 @@ def _annotations(path: Path, protocol: str | None) -> Iterator[_Clip]:
     if isinstance(content, list):
         content = {"annotations": content}
     splits = _splits(content.get("split", {}), protocol)
+    found = {splits.get(str(item["frame_dir"])) for item in content["annotations"]}
+    for split in set(splits.values()) - found:
+        raise ValueError(f"none of the clips of its {split} split has an annotation")
     for item in content["annotations"]:
         if (name := str(item["frame_dir"])) not in splits and splits:
             continue
-        values, channels = np.asarray(item["keypoint"], np.float32), None
+        values, label = (
+            np.asarray(item["keypoint"]),
+            int(class_numbers([item["label"]])[0]),
+        )
+        clip = _Clip(name, label, splits.get(name), values, _ntu_layout(name, values))
         if "keypoint_score" in item:
-            scores = np.asarray(item["keypoint_score"], np.float32)[..., None]
-            channels = "xyz"[: values.shape[-1]] + "c"
-            values = np.concatenate([values, scores], -1)
-        layout = "coco17" if (values.shape[2:], channels) == ((17, 3), "xyc") else None
-        layout = layout or _ntu_layout(name, values)
-        label = int(class_numbers([item["label"]])[0])
-        yield _Clip(name, label, splits.get(name), values, layout, channels)
+            clip = clip._replace(
+                layout="coco17" if values.shape[2:] == (17, 2) else clip.layout,
+                channels="xyz"[: values.shape[-1]] + "c",
+                scores=np.asarray(item["keypoint_score"]),
+            )
+        yield clip
 
 
 def _splits(lists: dict[str, list[str]], protocol: str | None) -> dict[str, str]:
@@ -182,6 +193,9 @@ def _splits(lists: dict[str, list[str]], protocol: str | None) -> dict[str, str]
                 split = SPLIT_NAMES[match[2]]
                 if "train" in {splits.setdefault(name, split), split} != {"train"}:
                     raise ValueError(f"clip {name} is in training and in another split")
+    unknown = [key for key in lists if not _SPLIT_NAME.fullmatch(key.lower())]
+    if unknown and all(set(own.values()) <= {"train"} for own in protocols.values()):
+        raise ValueError(f"its splits {unknown} are not named train, val or test")
     if protocol is None and len(protocols) <= 1:
         return next(iter(protocols.values()), {})
     for name in protocol or "", re.sub("(60|120)$", "", protocol or "xsub"):
@@ -201,11 +215,11 @@ def _arrays(folder: Path) -> Iterator[_Clip]:
             y = class_numbers(y)
         with reading(path), open(path, "rb") as file:
             for name, label, row in zip(names, y, _rows(file, len(y), 5), strict=True):
-                name, values = Path(str(name)).stem, row.transpose(3, 1, 2, 0)
+                name, values = os.path.splitext(str(name))[0], row.transpose(3, 1, 2, 0)
                 if not (layout := _ntu_layout(name, values)):
                     name = f"{split}/{name}"
                 channels = None
-                if values.shape[2:] == (18, 3) and _has_scores(values):  # Kinetics.
+                if values.shape[2:] == (18, 3):  # Kinetics.
                     layout, channels = "openpose18", "xyc"
                 yield _Clip(
                     name, int(label), split, values, layout, channels, bool(match[2])
@@ -242,7 +256,3 @@ def _rows(file: IO[bytes], count: int, axes: int) -> Iterator[np.ndarray]:
 
 def _ntu_layout(name: str, values: np.ndarray) -> str | None:
     return "ntu25" if _NTU_NAME.match(name) and values.shape[2:] == (25, 3) else None
-
-
-def _has_scores(values: np.ndarray) -> bool:
-    return bool(values[..., 2].min() >= 0 and values[..., 2].max() <= 1.5)

@@ -1,6 +1,7 @@
 """A data set's splits together, and telling from its files what kind it is."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -14,7 +15,8 @@ from pyg_skeleton.datasets.ntu import NTU
 from pyg_skeleton.datasets.nw_ucla import NWUCLA
 from pyg_skeleton.datasets.prepared import PreparedSet, is_prepared
 from pyg_skeleton.datasets.raw import find_files
-from pyg_skeleton.files import PathArg
+from pyg_skeleton.files import PathArg, ReadError
+from pyg_skeleton.io import find_clips
 from pyg_skeleton.layout import Layout, LayoutArg, find_layout
 from pyg_skeleton.transforms import ConvertLayout
 
@@ -111,6 +113,15 @@ class Splits:
             listed, test, validation, [], f"{path.name}, {listed.method}", source
         )
 
+    @classmethod
+    def open_as(cls, path: PathArg, source: Mapping[str, Any], **options: Any) -> Self:
+        """:meth:`open`, with any option not given as in an earlier ``source``."""
+        keys = "protocol", "layout", "channels", "skip_bad"
+        before = {key: source[key] for key in keys if source.get(key)}
+        if "layout" in before:
+            before["layout"] = Layout(**before["layout"])
+        return cls.open(path, **before | {k: v for k, v in options.items() if v})
+
 
 def _kind(path: Path, protocol: str | None) -> type[SkeletonDataset]:
     if is_prepared(path):
@@ -118,7 +129,12 @@ def _kind(path: Path, protocol: str | None) -> type[SkeletonDataset]:
     if find_list(path):
         return SkeletonFolder
     for kind, pattern in (NTU, ntu.FILE_NAME), (NWUCLA, nw_ucla.FILE_NAME):
-        files = find_files(path, pattern)
+        try:
+            files = find_files(path, pattern)
+        except ReadError:  # A broken archive, which beside class folders is no matter.
+            if path.is_file() or not find_clips(path):
+                raise
+            break
         folders = {Path(file.path).parent for file in files if file.member is None}
         # Clips that a user has sorted into class folders take their labels from those.
         official = re.compile(r"ntu|skeleton|all_sqe|^s\d+$", re.IGNORECASE)

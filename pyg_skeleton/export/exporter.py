@@ -15,7 +15,7 @@ from pyg_skeleton.export.quantize import quantize
 from pyg_skeleton.export.runtime import as_inputs, fold_constants, open_session
 from pyg_skeleton.files import PathArg, write_whole
 from pyg_skeleton.recognizer import Recognizer
-from pyg_skeleton.training.evaluation import labelled_for
+from pyg_skeleton.training.split import Split
 from pyg_skeleton.transforms import Compose
 
 FORMAT_VERSION = 1
@@ -87,7 +87,7 @@ class Change(NamedTuple):
 
 def int8_change(recognizer: Recognizer, exported: Export, clips: Clips) -> Change:
     """What quantising has done on labelled clips."""
-    split = labelled_for(recognizer, clips).through(recognizer.admit)
+    split = Split.of(clips, recognizer.classes).through(recognizer.admit)
     before = recognizer.predict(split).argmax(1).numpy()
     after = exported.predict(split).argmax(1)
     shares = (

@@ -11,9 +11,17 @@ from numpy.lib import format as npy
 from numpy.typing import ArrayLike
 
 from pyg_skeleton.data import looks_like_confidence
-from pyg_skeleton.io.clip import Arrays, Hints, check_shape, check_size, mark_missing
+from pyg_skeleton.io.clip import (
+    Arrays,
+    Hints,
+    check_channels,
+    check_shape,
+    check_size,
+    mark_missing,
+    track_id,
+)
 from pyg_skeleton.io.recording import Recording
-from pyg_skeleton.layout import Layout
+from pyg_skeleton.layout import Layout, LayoutArg, find_layout
 
 # More people than this, in fewer frames, are surely frames and people swapped.
 FEW_PEOPLE = 8
@@ -21,9 +29,9 @@ FEW_PEOPLE = 8
 
 def from_frames(
     frames: Sequence[ArrayLike],
-    layout: Layout,
+    layout: LayoutArg,
     channels: str | None = None,
-    ids: Sequence[ArrayLike] | None = None,
+    ids: Sequence[ArrayLike | None] | None = None,
 ) -> Recording:
     """A recording from a pose estimator's output for each frame.
 
@@ -31,20 +39,28 @@ def from_frames(
         frames: ``[people, V, C]`` or ``[V, C]`` arrays; empty where nobody is seen.
         layout: The layout of the V joints.
         channels: ``"xy"``, ``"xyz"``, ``"xyc"`` or ``"xyzc"``, where c is confidence.
-        ids: Each frame's track ids. Without them, people are linked by position.
+        ids: Each frame's track ids. Unless everybody has one, people are linked by
+            position.
     """
+    if ids is not None and len(ids) != len(frames):
+        raise ValueError(f"There are ids for {len(ids)} of the {len(frames)} frames")
+    layout = find_layout(layout)
     poses = [as_people(frame, layout) for frame in frames]
     at = [number for number, people in enumerate(poses) for _ in people]
     present = [people for people in poses if len(people)]
     values = np.concatenate(
         present or [np.zeros((0, layout.num_joints, len(channels or "xy")))]
     )
-    tracks = (
-        None if ids is None else [str(track) for row in ids for track in np.ravel(row)]
-    )
-    if tracks is not None and len(tracks) != len(at):
-        raise ValueError(f"There are {len(tracks)} ids for {len(at)} poses")
-    x, confidence = split_channels(values, Hints(channels=channels).channels)
+    tracks: list[str | None] = []
+    for number, people in enumerate(poses):
+        own = None if ids is None or not len(people) else ids[number]
+        names = [None] * len(people) if own is None else np.ravel(own).tolist()
+        if len(names) != len(people):
+            raise ValueError(
+                f"Frame {number} has {len(people)} people, and not as many ids"
+            )
+        tracks += map(track_id, names)
+    x, confidence = split_channels(values, channels)
     return Recording.of_detections(at, x, confidence, layout, tracks, range(len(poses)))
 
 
@@ -62,6 +78,7 @@ def as_people(frame: ArrayLike, layout: Layout) -> np.ndarray:
 
 def split_channels(values: np.ndarray, channels: str | None) -> Arrays:
     """Coordinates and confidence, from values with both on the last axis."""
+    check_channels(channels)
     count = values.shape[-1]
     if channels is None:
         if count == 3 and looks_like_confidence(values):

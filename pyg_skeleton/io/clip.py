@@ -1,6 +1,7 @@
 """What all readers share. A reader raises ``ValueError`` with the place and cause,
 and its caller adds the file's name."""
 
+import re
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
@@ -28,10 +29,7 @@ class Hints:
     fallback: Layout | None = None
 
     def __post_init__(self) -> None:
-        if self.channels not in (None, *CHANNELS):
-            raise ValueError(
-                f"'channels' must be in {CHANNELS} (got {self.channels!r})"
-            )
+        check_channels(self.channels)
 
     @classmethod
     def of(
@@ -41,6 +39,18 @@ class Hints:
 
     def describe(self) -> dict[str, Any]:
         return asdict(self)
+
+    def over(self, usual: str | None, num_joints: int) -> Layout:
+        """For a format that usually has one layout, but is written for others too.
+
+        A given layout of as many joints comes first, unless it only reorders them.
+        """
+        if usual is None:
+            return self.given_layout(num_joints)
+        own, given = Layout.named(usual), self.layout
+        if given is None or given.num_joints != num_joints:
+            return own
+        return own if set(given.joints) == set(own.joints) else given
 
     def given_layout(self, num_joints: int | None = None) -> Layout:
         """For a file that does not say which joints it has."""
@@ -55,6 +65,11 @@ class Hints:
                 f"{layout.num_joints}"
             )
         return layout
+
+
+def check_channels(channels: str | None) -> None:
+    if channels not in (None, *CHANNELS):
+        raise ValueError(f"'channels' must be in {CHANNELS} (got {channels!r})")
 
 
 def check_size(num_bytes: int) -> None:
@@ -89,6 +104,14 @@ def frame_number(value: object) -> int:
     return value
 
 
+def track_id(value: object) -> str | None:
+    """Tools wrap an id in lists, write it as a float, and a negative one for none."""
+    while isinstance(value, list):
+        value = value[0] if value else None
+    text = re.sub(r"^(-?[0-9]+)[.,]0*$", r"\1", "" if value is None else str(value))
+    return None if re.fullmatch("|nan|-[0-9]+", text.lower()) else text
+
+
 def infer_missing(x: np.ndarray) -> Arrays:
     """For camera space, where nobody is at zero: a joint there or with a NaN."""
     # A product with ones is several times faster than reducing the short axis.
@@ -115,9 +138,10 @@ def mark_missing(x: np.ndarray, confidence: np.ndarray | None = None) -> Arrays:
 
 
 def _is_around_zero(x: np.ndarray, seen: np.ndarray) -> np.ndarray:
-    """Whether a pose's nearest joint is no farther from zero than from its farthest."""
+    """Whether a pose has a negative coordinate, as no image has, and a joint that is
+    near to zero for the pose's size."""
     distance = np.linalg.norm(x, axis=-1)
     nearest = np.where(seen > 0, distance, np.inf).argmin(-1)
     joint = x[np.arange(len(x)), nearest]
     reach = (np.linalg.norm(x - joint[:, None], axis=-1) * seen).max(-1, initial=0)
-    return seen.any(-1) & (np.linalg.norm(joint, axis=-1) <= reach / 2)
+    return (x < 0).any((1, 2)) & (np.linalg.norm(joint, axis=-1) <= reach / 2)

@@ -25,10 +25,6 @@ def parse_coco(detections: list[Any], hints: Hints) -> Recording:
                 )
             track = person.get("track_id", person.get("idx"))
             poses.add(number, pose[:, :2], pose[:, 2], track)
-    # Models of other joints write this format too, so the user's word comes first.
-    count = poses.num_joints
-    if count in MODELS and not (hints.layout and hints.layout.num_joints == count):
-        return poses.recording(Layout.named(MODELS[count]))
-    if count is None:
+    if poses.num_joints is None:
         return poses.recording(hints.layout or hints.fallback or Layout.named("coco17"))
-    return poses.recording(hints.given_layout(count))
+    return poses.recording(hints.over(MODELS.get(poses.num_joints), poses.num_joints))

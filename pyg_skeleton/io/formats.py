@@ -21,6 +21,7 @@ from pyg_skeleton.io.poses import load_json
 from pyg_skeleton.io.recording import Recording
 from pyg_skeleton.io.table import parse_table
 from pyg_skeleton.layout import Layout, LayoutArg
+from pyg_skeleton.run import SETTINGS
 
 SUFFIXES = ".json", ".csv", ".tsv", ".npy", ".skeleton"
 
@@ -123,7 +124,13 @@ def _clips(path: Path, visited: set[Path]) -> Iterator[Path]:
 
 
 def visible(folder: Path) -> list[Path]:
-    entries = (p for p in folder.iterdir() if not p.name.startswith((".", "__")))
+    """What a folder holds, but for hidden files and for runs that were put there."""
+    entries = (
+        entry
+        for entry in folder.iterdir()
+        if not entry.name.startswith((".", "__MACOSX", "__pycache__"))
+        and not (entry / SETTINGS).is_file()
+    )
     return sorted(entries, key=lambda entry: natural(entry.name))
 
 

@@ -17,6 +17,7 @@ Columns = dict[str, int]
 CONFIDENCES = ["confidence", "conf", "score", "visibility", "vis", "likelihood"]
 CONFIDENCES += ["probability", "prob", "c", "v", "s", "p"]
 CHANNEL_WORDS = "x", "y", "z", *CONFIDENCES
+_UNITS = "px", "pixel", "pixels", "mm", "cm", "m", "norm", "coord", "pos", "position"
 _SIDES = {"l": "left", "r": "right"}
 
 
@@ -28,6 +29,11 @@ def words(heading: str) -> Words:
     return tuple(_SIDES.get(word, word) for word in found)
 
 
+def joint_key(name: str) -> str:
+    """The same for all spellings of a joint's name."""
+    return "".join(words(name)) or name
+
+
 def joint_columns(headings: Sequence[str]) -> dict[Words, Columns]:
     """The columns of each joint that has an x and a y. In a long table, the one such
     joint has no name."""
@@ -35,6 +41,8 @@ def joint_columns(headings: Sequence[str]) -> dict[Words, Columns]:
     repeated = {}
     for column, heading in enumerate(headings):
         parts = words(heading)
+        if len(parts) > 1 and parts[-1] in _UNITS and parts[-2] in CHANNEL_WORDS:
+            parts = parts[:-1]
         if parts and parts[-1] in CHANNEL_WORDS:
             joint, channel = parts[:-1], parts[-1]
         elif parts and parts[0] in CHANNEL_WORDS:
@@ -54,6 +62,18 @@ def joint_columns(headings: Sequence[str]) -> dict[Words, Columns]:
     return joints
 
 
+def lone_confidence(headings: Sequence[str]) -> Columns:
+    """A long table's confidence, whose heading need not be like those of x and y."""
+    spelled_out = [word for word in CONFIDENCES if len(word) > 1]
+    found = (
+        at
+        for word in spelled_out
+        for at, text in enumerate(headings)
+        if word in words(text)
+    )
+    return dict(zip("c", found, strict=False))
+
+
 def full_headings(row: Row, above: Row | None) -> list[str]:
     """Where a row only repeats x, y, z, the joints are named above it, or unnamed."""
     if sum(words(cell) == ("x",) for cell in row.cells) < 2:
@@ -69,8 +89,13 @@ def full_headings(row: Row, above: Row | None) -> list[str]:
     return headings
 
 
-def match_joints(joints: Sequence[Words], hints: Hints) -> tuple[Layout, list[Words]]:
-    """The layout, and for each of its joints, the one of ``joints`` that it is."""
+def match_joints(
+    joints: Sequence[Words], hints: Hints, some: bool = False
+) -> tuple[Layout, list[Words]]:
+    """The layout, and for each of its joints, the one of ``joints`` that it is.
+
+    With ``some``, named joints can be a part of the given layout's; others are ``()``.
+    """
     spellings = [{"".join(joint): joint for joint in joints}]
     # As in PoseLandmark.NOSE.
     places = zip(*joints, strict=False)
@@ -81,10 +106,15 @@ def match_joints(joints: Sequence[Words], hints: Hints) -> tuple[Layout, list[Wo
     whole = [layout for layout in built_in if layout.num_joints == len(joints)]
     given = hints.layout or hints.fallback
     for layout in filter(None, [given, *whole]):
-        names = ["".join(words(name)) for name in layout.joints]
+        names = list(map(joint_key, layout.joints))
         for spelling in spellings:
             if len(set(names)) == len(names) and spelling.keys() >= set(names):
                 return layout, [spelling[name] for name in names]
+    for spelling in spellings if some and given else []:
+        if spelling.keys() <= set(
+            names := list(map(joint_key, hints.given_layout().joints))
+        ):
+            return hints.given_layout(), [spelling.get(name, ()) for name in names]
     if series := _numbered(joints):
         sizes = [len(numbered) for numbered in series]
         layout = hints.given_layout(sizes[0] if len(series) == 1 else None)
@@ -98,9 +128,7 @@ def match_joints(joints: Sequence[Words], hints: Hints) -> tuple[Layout, list[Wo
                 f"which are the {layout.num_joints} of {layout.name!r}"
             )
     layout = hints.given_layout()
-    lacking = [
-        name for name in layout.joints if "".join(words(name)) not in spellings[-1]
-    ]
+    lacking = [name for name in layout.joints if joint_key(name) not in spellings[-1]]
     raise ValueError(
         f"it has no x and y for the joints {lacking[:8]} of {layout.name!r}; its own "
         f"are named like {' '.join(joints[0])!r}"

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pyg_skeleton.io.clip import MAX_FRAME_NUMBER, frame_number
+from pyg_skeleton.io.clip import MAX_FRAME_NUMBER, Hints, frame_number, track_id
 from pyg_skeleton.io.recording import Recording
 from pyg_skeleton.layout import Layout
 
@@ -93,7 +93,7 @@ class Poses:
                 f"{len(self.x[0])} in {self.x[0].shape[1]}D"
             )
         self.frames.append(frame)
-        self.ids.append(_track_id(track))
+        self.ids.append(track_id(track))
         self.x.append(x)
         self.confidence.append(confidence)
 
@@ -102,22 +102,9 @@ class Poses:
         return len(self.x[0]) if self.x else None
 
     def recording(self, layout: Layout) -> Recording:
-        if self.num_joints not in (None, layout.num_joints):
-            raise ValueError(
-                f"it has {self.num_joints} joints, and layout {layout.name!r} has "
-                f"{layout.num_joints}"
-            )
+        Hints(layout).given_layout(self.num_joints)
         x = np.array(self.x) if self.x else np.zeros((0, layout.num_joints, 2))
         confidence = np.array(self.confidence).reshape(x.shape[:2])
         return Recording.of_detections(
             self.frames, x, confidence, layout, self.ids, self.empty_frames
         )
-
-
-def _track_id(value: object) -> str | None:
-    """Tools wrap an id in lists, and write a negative one for none."""
-    while isinstance(value, list):
-        value = value[0] if value else None
-    if isinstance(value, int | float):
-        return f"{value}".removesuffix(".0") if value >= 0 else None
-    return value if isinstance(value, str) else None

@@ -10,6 +10,7 @@ import torch
 
 from pyg_skeleton.data import SkeletonData
 from pyg_skeleton.io.clip import check_shape, mark_missing
+from pyg_skeleton.io.headings import joint_key
 from pyg_skeleton.io.tracking import MAX_GAP, link
 from pyg_skeleton.layout import Layout
 
@@ -113,18 +114,23 @@ class Recording:
     def under(self, layout: Layout) -> Self:
         """With the joints of this layout, by name. A layout of the user's own that has
         other names, and as many joints, renames them."""
-        names = list(self.layout.joints)
-        if list(layout.joints) == names:
+        own, wanted = (
+            list(map(joint_key, one.joints)) for one in (self.layout, layout)
+        )
+        if own == wanted:
             return replace(self, layout=layout)
-        if set(layout.joints) <= set(names):
-            joints = [names.index(name) for name in layout.joints]
+        if set(wanted) <= set(own):
+            joints = list(map(own.index, wanted))
             x, confidence = self.x[:, :, joints], self.confidence[:, :, joints]
             return replace(self, x=x, confidence=confidence, layout=layout)
-        if layout.num_joints != len(names) or layout.name in Layout.names():
-            lacking = [name for name in layout.joints if name not in names]
+        moved = any(
+            name in own and own.index(name) != at for at, name in enumerate(wanted)
+        )
+        if moved or len(wanted) != len(own) or layout.name in Layout.names():
+            lacking = [name for name in layout.joints if joint_key(name) not in own]
             raise ValueError(
-                f"it has the {len(names)} joints of {self.layout.name!r}, which lack "
-                f"{lacking[:8]} of the {layout.num_joints} of {layout.name!r}"
+                f"it has the {len(own)} joints of {self.layout.name!r}, which lack "
+                f"{lacking[:8]} of the {len(wanted)} of {layout.name!r}"
             )
         return replace(self, layout=layout)
 

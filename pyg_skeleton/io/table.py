@@ -5,15 +5,24 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from operator import itemgetter
+from typing import SupportsIndex
 
 import numpy as np
 
 from pyg_skeleton.io.arrays import by_joint, split_channels
-from pyg_skeleton.io.clip import MAX_FRAME_NUMBER, Hints, check_shape, frame_number
+from pyg_skeleton.io.clip import (
+    MAX_FRAME_NUMBER,
+    Arrays,
+    Hints,
+    check_shape,
+    frame_number,
+    track_id,
+)
 from pyg_skeleton.io.headings import (
     Columns,
     full_headings,
     joint_columns,
+    lone_confidence,
     match_joints,
     words,
 )
@@ -23,7 +32,7 @@ from pyg_skeleton.layout import Layout
 from pyg_skeleton.tables import Numbers, Row, cell, find_column, read_rows
 
 MAX_TITLE_ROWS = 50
-_ENDINGS = "", "id", "index", "idx", "number", "num", "no", "nr", "name"
+_ENDINGS = "", "id", "index", "idx", "number", "num", "no", "nr", "name", "count"
 
 
 def _spellings(*stems: str) -> list[str]:
@@ -59,9 +68,10 @@ def parse_table(content: bytes, hints: Hints) -> Recording:
                 len(joints) == 1 and table.find([*JOINT, "name", "id"]) is not None
             )
             if is_long or (() in joints and table.find(JOINT) is not None):
-                return _long(table, joints.get((), next(iter(joints.values()))), hints)
+                columns = joints.get((), next(iter(joints.values())))
+                return _long(table, lone_confidence(headings) | columns, hints)
             layout, names = match_joints(list(joints), hints)
-            return _wide(table, [joints[name] for name in names], layout)
+            return _wide(table, [joints[name] for name in names], layout, hints)
     return _bare(top, rows, hints)
 
 
@@ -79,17 +89,17 @@ class _Table:
         self, numeric: list[int], *keys: int | None
     ) -> tuple[np.ndarray, list[list[str]]]:
         """The numbers in the ``numeric`` columns, and the text in each of ``keys``."""
-        width, needed = len(self.header.cells), max(numeric) + 1
+        width = max(at for at, text in enumerate(self.header.cells, 1) if text)
         clip = self.find(CLIP)
         texts: list[list[str]] = [[] for _ in keys]
         values, numbers, pick = array("f"), Numbers(), itemgetter(*numeric)
-        self.lines, clips = array("q"), set()
+        clips: set[str] = set()
+        self.lines = array("q")
         for row in self.rows:
             cells = row.cells
             # A row can stop before its first value, when nobody is seen.
-            if any(cells[width:]) or (
-                len(cells) < needed and any(cells[min(numeric) :])
-            ):
+            is_short = len(cells) < width and any(cells[min(numeric) :])
+            if is_short or any(cells[width:]):
                 raise ValueError(f"line {row.line} has {len(cells)} cells, not {width}")
             if len(cells) < width:
                 cells += [""] * (width - len(cells))
@@ -99,12 +109,10 @@ class _Table:
             for column, own in zip(keys, texts, strict=True):
                 own.append("" if column is None else cells[column])
             self.lines.append(row.line)
-            clips.add(cell(row, clip))
-        if len(clips - {""}) > 1:
-            heading = cell(self.header, clip)
-            raise ValueError(
-                f"the column {heading!r} has several clips. Give each a file"
-            )
+            clips.update(filter(None, [cell(row, clip)]))
+            if len(clips) > 1:
+                heading = cell(self.header, clip)
+                raise self.error(-1, f"{heading!r} has several clips. Give each a file")
         return np.frombuffer(values, np.float32).reshape(-1, len(numeric)), texts
 
     def frames(self, texts: list[str]) -> np.ndarray:
@@ -120,6 +128,9 @@ class _Table:
         numbers = np.array([known[text] for text in texts])
         return np.unique(numbers, return_inverse=True)[1] if is_time else numbers
 
+    def error(self, row: SupportsIndex, cause: str) -> ValueError:
+        return ValueError(f"line {self.lines[row]}: {cause}")
+
 
 def _frame(text: str) -> int:
     try:
@@ -130,13 +141,17 @@ def _frame(text: str) -> int:
 
 
 def _time(text: str, position: int) -> float:
+    if not text:
+        raise ValueError("it has no time")
     try:
         return float(text.replace(",", "."))
     except ValueError:  # A clock's time, which the rows are taken to follow.
         return position
 
 
-def _wide(table: _Table, joints: list[Columns], layout: Layout) -> Recording:
+def _wide(
+    table: _Table, joints: list[Columns], layout: Layout, hints: Hints
+) -> Recording:
     channels = "".join(joints[0])
     for name, columns in zip(layout.joints, joints, strict=True):
         if "".join(columns) != channels:
@@ -148,27 +163,47 @@ def _wide(table: _Table, joints: list[Columns], layout: Layout) -> Recording:
     person = table.find(PERSON)
     values, (times, people) = table.read(numeric, table.find(FRAME + TIME), person)
     frames = table.frames(times)
-    if person is None:
-        if table.find(FRAME) is None:  # A coarse clock gives two rows one time.
-            frames = frames.argsort(kind="stable").argsort()
-        _check_one_pass(frames, table)
-    x, confidence = split_channels(by_joint(values, layout), channels)
-    return Recording.of_detections(frames, x, confidence, layout, _ids(people))
+    _check_one_clip(table, frames, people)
+    x, confidence = _split(by_joint(values, layout), channels, layout, hints)
+    ids = list(map(track_id, people))
+    return Recording.of_detections(frames, x, confidence, layout, ids)
 
 
-def _check_one_pass(frames: np.ndarray, table: _Table) -> None:
-    starts = np.flatnonzero(np.diff(frames, prepend=-1))
-    again = np.setdiff1d(
-        starts, starts[np.unique(frames[starts], return_index=True)[1]]
-    )
-    if len(again):
-        raise ValueError(
-            f"line {table.lines[again[0]]}: frame {frames[again[0]]} comes again. Give "
-            "each clip a file, or each person a value in a column 'person'"
+def _check_one_clip(table: _Table, frames: np.ndarray, people: list[str]) -> None:
+    """Rows must not pass for more people, or more frames, than there are."""
+    who = np.unique([track_id(text) or "" for text in people], return_inverse=True)[1]
+    advice = "Give each clip a file, and tell people apart in a column 'person'"
+    if table.find(FRAME + TIME) is None and who.any():
+        raise table.error(
+            int(np.diff(who).nonzero()[0][0]) + 1,
+            "several people need a column 'frame'",
         )
+    if table.find(FRAME) is None and not who.any() and len(frames) > 1:
+        steps = np.diff(frames) * (np.sign(frames[1] - frames[0]) or 1)
+        for row in np.flatnonzero(steps <= 0):
+            raise table.error(row + 1, f"the time repeats or starts again. {advice}")
+    # Rows of one frame that follow each other are its people.
+    starts = np.flatnonzero(np.diff(frames, prepend=-1))
+    keys = who * (MAX_FRAME_NUMBER + 1) + frames
+    for row in np.delete(starts, np.unique(keys[starts], return_index=True)[1]):
+        raise table.error(row, f"frame {frames[row]} comes again. {advice}")
+
+
+def _split(values: np.ndarray, channels: str, layout: Layout, hints: Hints) -> Arrays:
+    if len(hints.channels or "") == len(channels):
+        return split_channels(values, hints.channels)
+    # MediaPipe leaves the visibility of a hand's joints at zero.
+    if (
+        layout.name == "hand21"
+        and channels[-1] == "c"
+        and not (values[..., -1] > 0).any()
+    ):
+        return split_channels(values[..., :-1], channels[:-1])
+    return split_channels(values, channels)
 
 
 def _long(table: _Table, columns: Columns, hints: Hints) -> Recording:
+    columns = {channel: columns[channel] for channel in "xyzc" if channel in columns}
     joint, person = table.find([*JOINT, "name", "id"]), table.find(PERSON)
     if person is None and table.find(["id"]) != joint:
         person = table.find(["id"])
@@ -181,46 +216,55 @@ def _long(table: _Table, columns: Columns, hints: Hints) -> Recording:
 
     spelled = {text: words(text.removesuffix(".0")) for text in dict.fromkeys(texts)}
     found = list(dict.fromkeys(filter(None, spelled.values())))
-    layout, names = match_joints(found, hints) if found else (hints.given_layout(), [])
-    order = {name: index for index, name in enumerate(names)}
+    layout, names = (
+        match_joints(found, hints, some=True) if found else (hints.given_layout(), [])
+    )
+    order = {name: index for index, name in enumerate(names) if name}
     index = {text: order.get(name, -1) for text, name in spelled.items()}
     joints = np.array([index[text] for text in texts], np.int64)
 
-    who, tracks = np.unique(people, return_inverse=True)
+    who, tracks = np.unique(
+        [track_id(text) or "" for text in people], return_inverse=True
+    )
     keys = tracks * (MAX_FRAME_NUMBER + 1) + frames
     _, firsts, poses = np.unique(keys, return_index=True, return_inverse=True)
     check_shape(1, 1, len(firsts) * layout.num_joints)
     rows = np.flatnonzero(joints >= 0)
     cells = poses[rows] * layout.num_joints + joints[rows]
     for row in np.delete(rows, np.unique(cells, return_index=True)[1])[:1]:
-        raise ValueError(
-            f"line {table.lines[row]}: joint {texts[row]!r} comes twice in its frame. "
-            "Tell people apart in a column 'person'"
-        )
+        cause = f"joint {texts[row]!r} comes twice in its frame"
+        raise table.error(row, f"{cause}. Tell people apart in a column 'person'")
     dense = np.full((len(firsts), layout.num_joints, len(columns)), np.nan, np.float32)
     dense[poses[rows], joints[rows]] = values[rows]
-    x, confidence = split_channels(dense, "".join(columns))
-    ids = _ids(who[tracks[firsts]].tolist())
+    x, confidence = _split(dense, "".join(columns), layout, hints)
+    ids = list(map(track_id, who[tracks[firsts]].tolist()))
     return Recording.of_detections(frames[firsts], x, confidence, layout, ids)
 
 
-def _ids(texts: list[str]) -> list[str | None]:
-    return [None if text in ("", "-1") else text for text in texts]
+def _counts(row: Row) -> bool:
+    """Whether it is the header 0, 1, 2 or V1, V2, V3 that pandas or R make up."""
+    texts = [text.removeprefix("V") for text in row.cells if text]
+    return any(texts == [str(n + first) for n in range(len(texts))] for first in (0, 1))
 
 
 def _bare(top: list[Row], rest: Iterator[Row], hints: Hints) -> Recording:
     """Rows of numbers alone: joint after joint, perhaps after an index."""
     numeric = [len(row.cells) > 1 and Numbers().fits(row.cells) for row in top]
-    top = top[[*numeric, True].index(True) :]
+    start = [*numeric, True].index(True)
+    titles, top = top[:start], top[start:]
     if not top:
         raise ValueError(
             "found no header such as 'frame,joint,x,y' or 'frame,nose_x,nose_y', and "
             "no rows of numbers alone"
         )
     layout, first = hints.given_layout(), top[0]
-    counting = [text for text in first.cells if text]
-    if counting == list(map(str, range(len(counting)))):  # pandas' default header.
-        top = top[1:]
+    for row in titles:
+        if sum(map(bool, row.cells)) >= 2 * layout.num_joints and not _counts(row):
+            raise ValueError(
+                f"line {row.line} is neither numbers alone nor a header that names "
+                "each joint's x and y, such as 'nose_x'"
+            )
+    top = top[_counts(first) :]
     width = len(first.cells)
     ends_empty = not any(cell(row, width - 1) for row in [first, *top])
     width -= ends_empty and width % layout.num_joints > 0

@@ -73,7 +73,7 @@ def activation(
         for member in range(len(model.members)):
             own, x, view = _prepared(model, clip, member)
             values = explain.class_activation(own.network, x, number).numpy()
-            note = f"\nnetwork {member + 1}" * (len(model.members) > 1)
+            note = f"\nmember {member}" * (len(model.members) > 1)
             rows.append(
                 (title + note, view, view.moments(min(count, MAX_POSES)), values)
             )

@@ -137,10 +137,8 @@ class View:
         )
         axes.add_collection(lines)
         size = 0 if faint else self.joint_size / 4
-        return [
-            lines,
-            axes.scatter(*self.points[:, frame].reshape(-1, 2).T, s=size, c=joints),
-        ]
+        x, y = self.points[:, frame].reshape(-1, 2).T
+        return [lines, axes.scatter(x, y, size, joints)]
 
     @property
     def joint_size(self) -> float:

@@ -8,7 +8,6 @@ import torch
 from accelerate import Accelerator
 from accelerate.utils import gather_object
 
-from pyg_skeleton.datasets import SkeletonDataset
 from pyg_skeleton.datasets.dataset import Clips
 from pyg_skeleton.models import SkeletonNetwork
 from pyg_skeleton.progress import progress_bar
@@ -16,7 +15,7 @@ from pyg_skeleton.recognizer import Recognizer
 from pyg_skeleton.scores import Scores
 from pyg_skeleton.training.loading import load, ordered_tasks
 from pyg_skeleton.training.processes import make_accelerator
-from pyg_skeleton.training.split import Split
+from pyg_skeleton.training.split import Split, classes_of, digests
 from pyg_skeleton.transforms import Compose, FitLength, Resample, SkeletonTransform
 
 BATCH_SIZE = 64
@@ -42,8 +41,8 @@ def evaluate(
             takes them as they come.
         clips: A data set or a list of labelled clips. A data set's classes are
             matched to a recognizer's by name.
-        train_set: If given, clips that equal one of these are marked as
-            duplicates.
+        train_set: Clips that equal one of these are marked as duplicates, as are
+            those that a recognizer remembers from its training.
         samplings: For multi-clip testing with a recognizer: the logits are the
             mean over this many choices of each clip's frames.
         num_workers: Loader processes. (default: none on a CPU, up to 8 for a GPU)
@@ -56,11 +55,11 @@ def evaluate(
         )
     accelerator = make_accelerator()
     if isinstance(model, SkeletonNetwork):
-        split = Split.of(clips, model.num_classes)
+        split = Split.of(clips, classes_of(clips, model.num_classes))
         split.check_fits(model)
         scores = score(model, split, accelerator, num_workers, log)
     else:
-        split, logits = labelled_for(model, clips), []
+        split, logits = Split.of(clips, model.classes), []
         for member in model.members:
             total = torch.zeros(len(split), len(model.classes))
             for phase in (np.arange(samplings) + 0.5) / samplings:
@@ -73,15 +72,12 @@ def evaluate(
             logits.append(total / samplings)
         values = model.mean(logits).numpy()
         scores = replace(scores, values=values, classes=model.classes)
-    if train_set is None:
+    known = [] if train_set is None else [digests(train_set)]
+    if isinstance(model, Recognizer) and len(model.trained_on):
+        known.append(model.trained_on.numpy())
+    if not known:
         return scores
-    train = Split(train_set, np.arange(len(train_set)), [], np.zeros(0))
-    return replace(scores, duplicate=among(split.digests(), train.digests()))
-
-
-def among(digests: Sequence[bytes], others: Sequence[bytes]) -> np.ndarray:
-    known = set(others)
-    return np.array([digest in known for digest in digests])
+    return replace(scores, duplicate=np.isin(split.digests(), np.concatenate(known)))
 
 
 @torch.no_grad()
@@ -102,32 +98,6 @@ def score(
         logits = [model(x, person_batch, len(y)) for x, person_batch, y in tracked]
     parts = gather_object([part.cpu().numpy() for part in logits])
     return Scores(np.concatenate(parts), split.y, split.names)
-
-
-def labelled_for(model: Recognizer, clips: Clips) -> Split:
-    """The clips, with their labels as the model numbers its classes."""
-    if not isinstance(clips, SkeletonDataset):
-        return Split.of(clips, len(model.classes))
-    # Classes that only have numbers, on either side, match by those.
-    numbered = list(map(str, range(len(model.classes))))
-    if len(clips.classes) == len(numbered) and numbered in (
-        clips.classes,
-        model.classes,
-    ):
-        return Split.of(clips, len(model.classes))
-    split = Split.of(clips, clips.num_classes)
-    numbers = {name.casefold(): number for number, name in enumerate(model.classes)}
-    numbers |= {name: number for number, name in enumerate(model.classes)}
-    own = [
-        numbers.get(name, numbers.get(name.casefold(), -1)) for name in clips.classes
-    ]
-    y = np.array(own)[split.y]
-    for index in np.flatnonzero(y < 0):
-        raise ValueError(
-            f"Clip {split.names[index]} is of class {clips.classes[split.y[index]]!r}, "
-            "which the model does not have"
-        )
-    return replace(split, y=y)
 
 
 def _shifted(steps: Sequence[SkeletonTransform], phase: float) -> list[object]:

@@ -22,7 +22,7 @@ from pyg_skeleton.training.evaluation import score
 from pyg_skeleton.training.loading import Inputs, Task, load, shuffled_tasks
 from pyg_skeleton.training.optimization import Optimization
 from pyg_skeleton.training.processes import make_accelerator
-from pyg_skeleton.training.split import Split
+from pyg_skeleton.training.split import Split, classes_of
 from pyg_skeleton.training.state import Epoch, State
 from pyg_skeleton.training.step import TrainingStep
 
@@ -38,9 +38,9 @@ def fit(
     train_set: Clips,
     test_set: Clips | None = None,
     settings: Optimization | None = None,
+    validation_set: Clips | None = None,
     num_workers: int | None = None,
     log: bool = True,
-    validation_set: Clips | None = None,
 ) -> Result:
     """Trains your own ``model`` in place, on a GPU if there is one, and leaves it
     there in evaluation mode. It writes no file; :func:`train` does.
@@ -50,30 +50,33 @@ def fit(
         train_set: A data set or a list of labelled clips, all of one length.
         test_set: Scored once, after the last epoch, so it cannot steer training.
         settings: (default: ``Optimization()``)
+        validation_set: Scored after each epoch.
         num_workers: Loader processes. (default: none on a CPU, up to 8 for a GPU)
         log: Whether to show progress, and a line for each epoch.
-        validation_set: Scored after each epoch.
 
     Raises:
         FloatingPointError: If training diverges. The model then has the weights
             of the last good epoch.
     """
-    train = Split.of(train_set, model.num_classes)
+    classes = classes_of(train_set, model.num_classes)
+    train = Split.of(train_set, classes)
     validation, test = (
-        None if clips is None else Split.of(clips, model.num_classes)
+        None if clips is None else Split.of(clips, classes)
         for clips in (validation_set, test_set)
     )
     with torch.random.fork_rng(devices=[]):
         for split in filter(None, (train, validation, test)):
             split.check_fits(model)
             split.check_trained_in(train, range(model.num_classes))
-    loop = Loop(model, settings or Optimization(), make_accelerator(), num_workers, log)
-    history = loop.run(train, validation)
-    return Result(history, loop.score(test) if test else None)
+    trainer = Trainer(
+        model, settings or Optimization(), make_accelerator(), num_workers, log
+    )
+    history = trainer.run(train, validation)
+    return Result(history, trainer.score(test) if test else None)
 
 
 @dataclass
-class Loop:
+class Trainer:
     """All randomness follows from the seed and the epoch's number, so a run that
     resumes goes the way that an unbroken one does."""
 

@@ -52,11 +52,13 @@ class Optimization:
             self._require(name, isinstance(value, int), "a whole number")
             self._require(name, value >= least, f"at least {least}")
         for name in "lr", "weight_decay", "patience":
-            self._require(name, 0 <= getattr(self, name) < math.inf, "zero or more")
+            self._require(name, 0 <= getattr(self, name) < 1e38, "zero or more")
         for name in "momentum", "warmup", "label_smoothing":
             self._require(name, 0 <= getattr(self, name) < 1, "from 0 to below 1")
         fractions = all(0 < milestone < 1 for milestone in self.milestones)
         self._require("milestones", fractions, "fractions of the run")
+        used = self.schedule == "steps" or not self.milestones
+        self._require("milestones", used, "empty unless the schedule is 'steps'")
         self._require_one_of("schedule", ["cosine", "steps", "plateau"])
         self._require_one_of("precision", ["auto", "float32", "bfloat16"])
 

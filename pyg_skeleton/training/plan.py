@@ -13,9 +13,8 @@ from pyg_skeleton.datasets import Splits
 from pyg_skeleton.datasets.holdout import hold_out
 from pyg_skeleton.models import NETWORKS, SkeletonNetwork
 from pyg_skeleton.recognizer import Recognizer
-from pyg_skeleton.training.evaluation import among
 from pyg_skeleton.training.recipe import Recipe
-from pyg_skeleton.training.split import Split
+from pyg_skeleton.training.split import Split, classes_of
 from pyg_skeleton.training.viewpoint import viewpoint_steps
 from pyg_skeleton.transforms import (
     Compose,
@@ -41,13 +40,16 @@ class PlannedData:
     classes: list[str]
     dimensions: int
     window: int
+    seen: torch.Tensor
     record: dict[str, Any]
 
     @classmethod
     def of(cls, data: Splits, share: float, init: Recognizer | None) -> Self:
+        classes = classes_of(data.train, len(data.classes))
+        if len(classes) < 2:
+            raise ValueError(f"Training needs two classes or more (got {data.classes})")
         splits = {
-            name: Split.of(clips, len(data.classes))
-            for name, clips in data.present.items()
+            name: Split.of(clips, classes) for name, clips in data.present.items()
         }
         record: dict[str, Any] = {"description": data.description, **data.source}
         if share and "validation" not in splits:
@@ -55,27 +57,58 @@ class PlannedData:
             held, record["held_out"] = hold_out(
                 whole.y.tolist(), whole.subjects(), share
             )
-            if not held.any():
-                raise ValueError("There are too few training clips to hold any out")
             splits |= {"train": whole.where(~held), "validation": whole.where(held)}
+        digests = {name: split.digests() for name, split in splits.items()}
+        seen = np.concatenate([own for name, own in digests.items() if name != "test"])
+        if "validation" in splits:
+            # A copy of a test clip must not pick a learning rate or a fusion weight.
+            clean = ~np.isin(digests["validation"], digests.get("test", []))
+            splits["validation"] = _apart(
+                splits["validation"].where(clean), splits.get("test")
+            )
+            digests["validation"] = digests["validation"][clean]
 
-        digests, fingerprint = {}, hashlib.sha256(ascii(data.classes).encode())
+        fingerprint = hashlib.sha256(ascii(data.classes).encode())
         for name, split in splits.items():
             split.check_trained_in(splits["train"], data.classes)
-            digests[name] = split.digests()
-            fingerprint.update(b"".join(digests[name]) + split.y.tobytes())
+            fingerprint.update(digests[name].tobytes() + split.y.tobytes())
         record["clips"] = {name: len(split) for name, split in splits.items()}
         record["sha256"] = fingerprint.hexdigest()
+        if init is not None:
+            seen = np.concatenate([seen, init.trained_on.numpy()])
         duplicate = {
-            name: among(own, digests["train"]) for name, own in digests.items()
+            name: np.isin(own, seen if name == "test" else digests["train"])
+            for name, own in digests.items()
         }
         if init is not None:
             splits = {name: split.through(init.admit) for name, split in splits.items()}
         sample = splits["train"].sample(CLIPS_MEASURED)
         window = statistics.median_high(clip.num_frames for clip in sample)
+        sizes = sample[0].x.size(-1), window
         return cls(
-            splits, duplicate, data.classes, sample[0].x.size(-1), window, record
+            splits,
+            duplicate,
+            data.classes,
+            *sizes,
+            torch.from_numpy(np.unique(seen)),
+            record,
         )
+
+    def recognizer(self, member: Member) -> Recognizer:
+        return Recognizer(
+            [member], self.classes, self.dimensions, self.window, self.seen
+        )
+
+
+def _apart(validation: Split, test: Split | None) -> Split:
+    """With names that no test clip has, since fusion tells them apart by name."""
+    if not validation:
+        raise ValueError("There are too few training clips to hold any out")
+    if test is None or set(test.names).isdisjoint(validation.names):
+        return validation
+    return replace(
+        validation, names=[f"validation/{name}" for name in validation.names]
+    )
 
 
 @dataclass(frozen=True)
@@ -127,7 +160,7 @@ def _fresh(recipe: Recipe, data: PlannedData) -> PlannedNetwork:
         network = NETWORKS[recipe.network](
             clip.layout, len(data.classes), clip.x.size(-1), **arguments
         )
-    except (TypeError, RuntimeError) as error:
+    except (TypeError, IndexError, RuntimeError) as error:
         raise ValueError(f"{recipe.network} with {recipe.arguments}: {error}") from None
     return _planned(recipe, network, steps)
 

@@ -90,15 +90,24 @@ class Recipe(Optimization):
     def changed(self, widths: Sequence[int] | None = None, **settings: Any) -> Self:
         """A copy with those of the settings that are not ``None``.
 
-        Another ``network`` keeps only the ``widths`` of this one's arguments.
+        Another ``network`` keeps the widths, strides and dropout. A step that gives
+        clips the old number of ``frames`` gives them the new one.
         """
         given = {key: value for key, value in settings.items() if value is not None}
         arguments = dict(given.get("arguments", self.arguments))
         if (
-            given.get("network", self.network) != self.network
+            given.get("network") in NETWORKS.keys() - {self.network}
             and "arguments" not in given
         ):
-            arguments = {key: arguments[key] for key in arguments.keys() & {"widths"}}
+            shared = "widths", "strides", *["dropout"] * (given["network"] != "gstn")
+            arguments = {key: arguments[key] for key in shared if key in arguments}
+        if "frames" in given and "steps" not in given:
+            given["steps"] = tuple(
+                replace(step, num_frames=given["frames"])
+                if getattr(step, "num_frames", None) == self.frames
+                else step
+                for step in self.steps
+            )
         if widths is not None:
             arguments["widths"] = tuple(widths)
         given["arguments"] = arguments

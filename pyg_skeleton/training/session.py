@@ -13,11 +13,10 @@ from pyg_skeleton import __version__
 from pyg_skeleton.datasets import Splits
 from pyg_skeleton.files import PathArg
 from pyg_skeleton.fused_run import finish_fused
-from pyg_skeleton.layout import Layout
 from pyg_skeleton.progress import printable
 from pyg_skeleton.recognizer import Recognizer
 from pyg_skeleton.run import HISTORY, LAST_GOOD, MODEL, SETTINGS, STATE, Run
-from pyg_skeleton.training.loop import Loop
+from pyg_skeleton.training.loop import Trainer
 from pyg_skeleton.training.plan import PlannedData, PlannedNetwork, plan_networks
 from pyg_skeleton.training.processes import make_accelerator, on_main
 from pyg_skeleton.training.recipe import Recipe
@@ -58,9 +57,12 @@ def train(
             recipe = recipe or Recipe.from_dict(stored["recipe"])
             init = init or stored["init"]
 
-        if not isinstance(data, Splits):
-            data = open_data(data, out, init, resume)
         source = None if init is None else Recognizer.load(init)
+        if not isinstance(data, Splits):
+            fallback = None if source is None else source.layout
+            data = Splits.open_as(
+                data, (stored or {}).get("data", {}), fallback=fallback
+            )
         recipe = _resolved(recipe or Recipe(), data)
         planned = PlannedData.of(data, recipe.validation, source)
         plans = plan_networks(recipe, planned, source)
@@ -71,6 +73,9 @@ def train(
         def start() -> None:
             stack.enter_context(run.locked())
             if _claim(run, resume, overwrite, init) is None:
+                old = [part.path.name for part in run.parts] if run.is_started else []
+                for name in set(settings["parts"]) - set(old):
+                    Run(run.path / name).check_replaceable(False)
                 run.clear()
                 run.write(SETTINGS, settings)
 
@@ -90,23 +95,11 @@ def train(
     return run
 
 
-def open_data(
-    path: PathArg, out: PathArg, init: PathArg | None, resume: bool, **options: Any
-) -> Splits:
-    """:meth:`Splits.open`, where options that are not given come from the run that
-    resumes, and files that tell no layout have that of the model to fine-tune."""
-    run, options = Run(out), {key: value for key, value in options.items() if value}
-    stored = on_main(
-        make_accelerator(), lambda: resume and run.is_started and run.settings
+def stored_settings(out: PathArg) -> dict[str, Any]:
+    """Those of the run to resume, for all processes; none if it has not started."""
+    return (
+        on_main(make_accelerator(), partial(_claim, Run(out), True, False, None)) or {}
     )
-    if stored and "recipe" in stored:
-        before, init = stored["data"], init or stored["init"]
-        keys = "protocol", "channels", "skip_bad"
-        options = {key: before[key] for key in keys if before.get(key)} | options
-        if before.get("layout"):
-            options.setdefault("layout", Layout(**before["layout"]))
-    fallback = Recognizer.load(init).layout if init else None
-    return Splits.open(path, fallback=fallback, **options)
 
 
 @dataclass(frozen=True)
@@ -131,11 +124,9 @@ class _Session:
         state = on_main(
             accelerator, lambda: State.load(path) if path.exists() else None
         )
-        recognizer = Recognizer(
-            [plan.member], data.classes, data.dimensions, data.window
-        )
+        recognizer = data.recognizer(plan.member)
         network, splits = plan.member.network, plan.splits(data)
-        loop = Loop(network, plan.recipe, accelerator, self.num_workers, self.log)
+        trainer = Trainer(network, plan.recipe, accelerator, self.num_workers, self.log)
 
         def keep(state: State) -> None:
             # In this order, so that the history never lacks an epoch that is done.
@@ -143,7 +134,7 @@ class _Session:
             state.save(path)
 
         try:
-            history = loop.run(
+            history = trainer.run(
                 splits.pop("train"),
                 splits.get("validation"),
                 state,
@@ -156,13 +147,15 @@ class _Session:
 
         scores = {
             name: replace(
-                loop.score(split), classes=data.classes, duplicate=data.duplicate[name]
+                trainer.score(split),
+                classes=data.classes,
+                duplicate=data.duplicate[name],
             )
             for name, split in splits.items()
         }
         figures = self.figures | {
             "seconds": sum(epoch.seconds for epoch in history),
-            "hardware": loop.hardware,
+            "hardware": trainer.hardware,
         }
         on_main(accelerator, partial(recognizer.save, run.path / MODEL))
         on_main(accelerator, partial(run.finish, scores, figures))
@@ -176,7 +169,7 @@ def _claim(
     if not (resume and run.is_started):
         return None
     if "recipe" not in run.settings:
-        raise ValueError(f"{run.path} is a fusion, and has no training to resume")
+        raise ValueError(f"{run.path} has no training to resume")
     return run.settings
 
 
@@ -199,9 +192,14 @@ def _settings(
     for member in source.members if source else []:
         for tensor in member.network.state_dict().values():
             weights.update(tensor.numpy().tobytes())
+    used = recipe.to_dict()
+    for key in (
+        ["network", "arguments", "streams", "stacked", "frames"] if source else []
+    ):
+        del used[key]
     settings = {
         "release": __version__,
-        "recipe": recipe.to_dict(),
+        "recipe": used,
         "data": data.record,
         "classes": data.classes,
         "layout": next(iter(plans.values())).member.network.layout.to_dict(),

@@ -2,9 +2,9 @@
 
 import hashlib
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -28,10 +28,13 @@ class Split:
     transform: Transform | None = None
 
     @classmethod
-    def of(cls, clips: Clips, num_classes: int) -> Self:
-        """Refuses a label outside the classes; names and skips empty clips."""
+    def of(cls, clips: Clips, classes: Sequence[str]) -> Self:
+        """Refuses a label outside the classes, and names and skips empty clips.
+
+        A data set's own classes are matched to ``classes`` by name.
+        """
         if isinstance(clips, SkeletonDataset):
-            names, labels = clips.names, clips.y.tolist()
+            names, labels = clips.names, _labels(clips, classes)
             people = clips.num_people.tolist()
         else:
             names, labels, people = [], [], []
@@ -42,16 +45,18 @@ class Split:
                 people.append(clip.num_people)
 
         for name, label in zip(names, labels, strict=True):
-            if label is None or not 0 <= label < num_classes:
+            if label is None or not 0 <= label < len(classes):
                 raise ValueError(
                     f"Clip {name} has the label {label}, and the classes are 0 to "
-                    f"{num_classes - 1}"
+                    f"{len(classes) - 1}"
                 )
         if not any(people):
             raise ValueError("This data set has no clip with a person in it")
         if empty := [name for name, n in zip(names, people, strict=True) if not n]:
             message = f"Skipping clips with nobody: {', '.join(empty)}"
             warnings.warn(message, stacklevel=3)
+        if len(set(names)) < len(names):  # Scores join by name.
+            names = [f"{name}#{index}" for index, name in enumerate(names)]
         whole = cls(clips, np.arange(len(names)), names, np.array(labels))
         return whole.where(np.array(people) > 0)
 
@@ -86,9 +91,9 @@ class Split:
                 "which no training clip has"
             )
 
-    def digests(self) -> list[bytes]:
-        """For each clip, a hash of its untransformed coordinates."""
-        return [_digest(self.clips[int(row)]) for row in self.rows]
+    def digests(self) -> np.ndarray:
+        """Of the clips before this split's transform."""
+        return digests(self.clips[int(row)] for row in self.rows)
 
     def subjects(self) -> list[str | None]:
         if isinstance(self.clips, SkeletonDataset):
@@ -110,7 +115,39 @@ def load_clips(
     return loaded if transform is None else list(map(transform, loaded))
 
 
-def _digest(clip: SkeletonData) -> bytes:
-    digest = hashlib.sha256(str(clip.dense().shape).encode())
-    digest.update(clip.x.detach().cpu().contiguous().numpy().data)
-    return digest.digest()
+def digests(clips: Iterable[SkeletonData]) -> np.ndarray:
+    """A 64-bit hash of each clip's coordinates. Model files hold these."""
+    found = []
+    for clip in clips:
+        digest = hashlib.sha256(str(list(clip.dense().shape)).encode())
+        digest.update(clip.x.detach().cpu().float().contiguous().numpy().data)
+        found.append(int.from_bytes(digest.digest()[:8], "little", signed=True))
+    return np.array(found, np.int64)
+
+
+def numbered(count: int) -> list[str]:
+    return list(map(str, range(count)))
+
+
+def _labels(clips: SkeletonDataset, classes: Sequence[str]) -> list[Any]:
+    numbers = {name.casefold(): number for number, name in enumerate(classes)}
+    numbers |= {name: number for number, name in enumerate(classes)}
+    own = [numbers.get(name, numbers.get(name.casefold())) for name in clips.classes]
+    y = clips.y.tolist()
+    # Where one side only has numbers, and no name is shared, the numbers match.
+    is_numbered = any(list(c) == numbered(len(c)) for c in (clips.classes, classes))
+    if is_numbered and set(own) == {None}:
+        return y
+    for name, label in zip(clips.names, y, strict=True):
+        if own[label] is None:
+            raise ValueError(
+                f"Clip {name} is of class {clips.classes[label]!r}, which the model "
+                "does not have"
+            )
+    return [own[label] for label in y]
+
+
+def classes_of(clips: Clips, count: int) -> list[str]:
+    """A data set's classes if it has this many, and otherwise numbers."""
+    own = clips.classes if isinstance(clips, SkeletonDataset) else []
+    return own if len(own) == count else numbered(count)

@@ -38,7 +38,7 @@ def default_model(layout, dimensions):
     return Recognizer([Member(network, steps)], NAMES, dimensions, window=60)
 
 
-@pytest.mark.parametrize("skill", [4.5, 2.5])
+@pytest.mark.parametrize("skill", [5.5, 2.5])
 def test_fusion(race, skill):
     """NTU 120's test split; streams as good as the papers', and far worse ones."""
     values, y = noisy_scores(4, 50_919, 120, seed=0, skill=skill)

@@ -1,7 +1,6 @@
 """Score and label files, ours and those of ST-GCN, 2s-AGCN, CTR-GCN, pyskl and
 mmaction2."""
 
-import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,14 +11,13 @@ from pyg_skeleton.files import PathArg, reading
 from pyg_skeleton.pickles import load_pickle
 from pyg_skeleton.run import Run
 from pyg_skeleton.scores import NPZ_ERRORS, Scores, class_numbers, open_npz
-from pyg_skeleton.tables import Row, cell, find_column, read_rows
+from pyg_skeleton.tables import Row, cell, find_column, read_rows, whole_number
 
 MAX_TABLE_BYTES = 256 * 2**20
 LABEL_COLUMNS = "label", "labels", "gtlabel", "truelabel", "target", "y", "class"
 ID_COLUMNS = "name", "names", "clip", "clipid", "id", "file", "filename", "path"
 
 Labels = tuple[list[str] | None, np.ndarray]
-_WHOLE_NUMBER = re.compile(r"\+?(\d{1,9})([.,]0*(e\+?0+)?)?", re.IGNORECASE)
 
 
 def read_scores(path: PathArg, labels: PathArg | None = None) -> Scores:
@@ -140,20 +138,20 @@ def _from_table(rows: list[Row]) -> Labels:
             break
     else:
         label = max((_last_filled(row) for row in rows[-1:]), default=0)
-        numeric = [bool(_WHOLE_NUMBER.fullmatch(cell(row, label))) for row in rows]
+        numeric = [whole_number(cell(row, label)) is not None for row in rows]
         rows = rows[[*numeric, True].index(True) :]
-        if rows and label and not _WHOLE_NUMBER.fullmatch(rows[0].cells[label - 1]):
+        if rows and label and whole_number(rows[0].cells[label - 1]) is None:
             ids = label - 1
     if not rows:
         raise ValueError("found no column of class numbers")
 
     labels = []
     for row in rows:
-        if not (match := _WHOLE_NUMBER.fullmatch(cell(row, label))):
+        if (number := whole_number(cell(row, label))) is None:
             raise ValueError(
                 f"line {row.line}: {cell(row, label)!r} is no class number"
             )
-        labels.append(int(match[1]))
+        labels.append(number)
     names = None if ids is None else [_clip_id(cell(row, ids)) for row in rows]
     return names, np.array(labels)
 

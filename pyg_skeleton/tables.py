@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
@@ -82,6 +83,14 @@ def _number(text: str, line: int) -> float:
         if text.casefold() in NO_VALUE:
             return math.nan
         raise ValueError(f"line {line}: {text[:40]!r} is not a number") from None
+
+
+def whole_number(text: str) -> int | None:
+    """Also as spreadsheets and NumPy write one: 3.0, 3,00 or 3e+00."""
+    if not re.fullmatch(r"\+?[0-9]{1,15}([.,][0-9]*)?(e\+?0?[0-9])?", text.lower()):
+        return None
+    number = float(text.replace(",", "."))
+    return int(number) if number.is_integer() and number < 2**53 else None
 
 
 def plain(heading: str) -> str:

@@ -330,6 +330,7 @@ def test_headings(tmp_path, heading, spell):
         ",0,1,2,3,4,5\n0,1,2,3,4,5,6\n1,7,8,9,10,,\n",
         "bodyparts,c,c,a,a,b,b\ncoords,x,y,x,y,x,y\n0,5,6,1,2,3,4\n1,,,7,8,9,10\n",
         "time,a_x,a_y,b_x,b_y,c_x,c_y,label\n0.00,1,2,3,4,5,6,sit\n0.04,7,8,9,10,5,,sit\n",
+        "frame,joint,x,y,score\n0,a,1,2,\n0,b,3,4,\n0,c,5,6,\n1,a,7,8,\n1,b,9,10,\n",
         "t,id,x,y\n0.1,1,1,2\n0.1,2,3,4\n0.1,3,5,6\n0.2,1,7,8\n0.2,2,9,10\n",
     ],
 )

@@ -174,7 +174,7 @@ def test_each_kind_of_label_file(tmp_path):
     (tmp_path / "y.pkl").write_bytes(pickle.dumps((NAMES, y)))
     (tmp_path / "y.pickle").write_bytes(pickle.dumps(annotations))
     texts = {
-        "y.txt": "".join(f"{label}\n" for label in y),
+        "y.txt": "".join(f"{label:.18e}\n" for label in y),
         "y.list": "".join(f"{name} {label}\r\n" for name, label in pairs),
         "y.tsv": "".join(f"4\t{label}\n" for label in y),
         "y.csv": "\ufeffMy labels;;\n\nLabel;Name;Note\n"

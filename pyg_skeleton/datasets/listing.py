@@ -9,7 +9,7 @@ from typing import NamedTuple
 from pyg_skeleton.files import ReadError, reading
 from pyg_skeleton.io.clip import check_size
 from pyg_skeleton.io.formats import SUFFIXES, find_clips, natural, visible
-from pyg_skeleton.tables import Row, cell, find_column, plain, read_rows
+from pyg_skeleton.tables import Row, cell, find_column, plain, read_rows, whole_number
 
 SPLIT_NAMES = {
     **dict.fromkeys(["train", "training"], "train"),
@@ -110,14 +110,15 @@ def _from_list(file: Path) -> Iterator[Listed]:
         if (split := cells.get("split")) and not split_named(split):
             raise ValueError(f"line {row.line}: {split!r} is not train, val or test")
         path = file.parent / cells["path"].replace("\\", "/")
-        subject = _plain_number(cells.get("subject", "")).casefold() or None
-        label = _plain_number(cells["label"])
+        subject = _plain_name(cells.get("subject", "")).casefold() or None
+        label = _plain_name(cells["label"])
         yield Listed(path, label, subject, split_named(split or ""))
 
 
-def _plain_number(text: str) -> str:
-    """Spreadsheets write 3 as 3.0 or 3,00."""
-    return re.sub(r"^([0-9]+)[.,]0+$", r"\1", text)
+def _plain_name(text: str) -> str:
+    """Without the ways in which a spreadsheet varies spaces and whole numbers."""
+    number = None if text.isdecimal() else whole_number(text)
+    return " ".join(text.split()) if number is None else str(number)
 
 
 def split_named(name: str) -> str | None:

@@ -192,12 +192,12 @@ def _check_one_clip(table: _Table, frames: np.ndarray, people: list[str]) -> Non
 def _split(values: np.ndarray, channels: str, layout: Layout, hints: Hints) -> Arrays:
     if len(hints.channels or "") == len(channels):
         return split_channels(values, hints.channels)
-    # MediaPipe leaves the visibility of a hand's joints at zero.
-    if (
-        layout.name == "hand21"
-        and channels[-1] == "c"
-        and not (values[..., -1] > 0).any()
-    ):
+    # A column left empty says nothing, and MediaPipe leaves a hand's at zero.
+    last = values[..., -1]
+    is_unused = np.isnan(last).all() or (
+        layout.name == "hand21" and not (last > 0).any()
+    )
+    if channels.endswith("c") and is_unused:
         return split_channels(values[..., :-1], channels[:-1])
     return split_channels(values, channels)
 

@@ -34,9 +34,17 @@ def on_onednn(x: Tensor) -> bool:
 
 def chunk_size(x: Tensor, growth: float) -> int:
     """How much of axis 0 to take at once, if a result is ``growth`` times ``x``."""
+    return math.ceil(len(x) / math.ceil(_chunks(x, growth)))
+
+
+def is_small(x: Tensor, growth: float) -> bool:
+    """Whether a result of ``growth`` times ``x`` is cheaper to keep than to remake."""
+    return _chunks(x, growth) < 0.2
+
+
+def _chunks(x: Tensor, growth: float) -> float:
     _keep_freed_memory()
-    size = x.numel() * compute_dtype(x).itemsize * growth
-    return math.ceil(len(x) / math.ceil(size / CHUNK_BYTES))
+    return x.numel() * compute_dtype(x).itemsize * growth / CHUNK_BYTES
 
 
 @cache

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from pyg_skeleton.nn.backend import chunk_size, compute_dtype, on_onednn
+from pyg_skeleton.nn.backend import chunk_size, compute_dtype, is_small, on_onednn
 from pyg_skeleton.nn.convolve import convolve
 from pyg_skeleton.nn.finish import Finish
 
@@ -65,10 +65,10 @@ def in_chunks(
 ) -> Tensor:
     """``function(x, *others)``, whose temporaries are ``growth`` times ``x``.
 
-    They are not kept: the backward pass makes them again, stopping short of the
-    last operation. Arguments with one row, or ``None``, go to every chunk.
+    Large ones are not kept: the backward pass makes them again, stopping short of
+    the last operation. Arguments with one row, or ``None``, go to every chunk.
     """
-    if not on_onednn(x):
+    if not on_onednn(x) or is_small(x, growth):
         return function(x, *others)
     size = chunk_size(x, growth)
 

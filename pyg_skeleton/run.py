@@ -119,6 +119,9 @@ class Run:
         """Holds the folder, newly started with these settings."""
         with self.locked():
             self.check_replaceable(asked)
+            old = self.settings.get("parts", []) if self.is_started else []
+            for name in set(settings.get("parts", [])) - set(old):
+                Run(self.path / name).check_replaceable(False)
             self.clear()
             self.write(SETTINGS, settings)
             yield self

@@ -272,6 +272,7 @@ def test_ctrgcn_archive_is_read_a_clip_at_a_time(ntu_clips, tmp_path, save):
     ("names", "test"),
     [
         (["all/__idle__/a", "all/sit/a"], []),
+        (["x/train/__idle__/a", "x/train/sit/a", "x/test/sit/b"], ["x/test/sit/b"]),
         (
             ["train_set/__idle__/a", "train_set/sit/a", "Test Set/sit/b"],
             ["Test Set/sit/b"],

@@ -56,14 +56,14 @@ def train(
     from pyg_skeleton import Recognizer, training
     from pyg_skeleton.datasets import Splits
     from pyg_skeleton.run import MODEL, Run
-    from pyg_skeleton.training.session import stored_settings
+    from pyg_skeleton.training.settings import init_path, resumed_settings
 
     if init and (network or widths or streams or frames or stacked is not None):
         raise ValueError("With --init, the network, streams and frames are the model's")
     if output.is_main_process():  # Before the data, which can take long to prepare.
         Run(out).check_replaceable(resume or overwrite)
-    stored = stored_settings(out) if resume else {}
-    init = init or stored.get("init")
+    stored = resumed_settings(out) if resume else {}
+    source = init or init_path(stored)
     base = (
         training.find_recipe(recipe)
         if recipe
@@ -91,7 +91,7 @@ def train(
         layout=layout,
         channels=channels,
         skip_bad=skip_bad,
-        fallback=init and Recognizer.load(init).layout,
+        fallback=source and Recognizer.load(source).layout,
     )
     run = training.train(splits, out, chosen, init, resume, overwrite, workers)
     if not output.is_main_process():

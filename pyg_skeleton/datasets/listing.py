@@ -129,27 +129,33 @@ def split_named(name: str) -> str | None:
 def _from_folders(root: Path) -> Iterator[Listed]:
     clips = {path: path.relative_to(root).parts[:-1] for path in find_clips(root)}
     clips = {path: folders for path, folders in clips.items() if folders}
-    # Unpacking an archive wraps its folders in one more.
-    while len({f[0] for f in clips.values()}) == 1 and all(
-        len(f) > 1 and not (split_named(f[0]) or split_named(f[1]))
-        for f in clips.values()
-    ):
+    while _has_wrapper(set(clips.values())):
         clips = {path: folders[1:] for path, folders in clips.items()}
-    firsts = {folders[0] for folders in clips.values()}
-    by_split = any(split_named(f[0]) and len(f) > 1 for f in clips.values())
-    by_split = by_split or all(map(split_named, firsts))
-    within = not by_split and any(
-        len(f) > 1 and split_named(f[1]) for f in clips.values()
-    )
+    level = _level_of_splits(set(clips.values()))
     for path, folders in clips.items():
-        if not (by_split or within):
+        if level is None:
             yield Listed(path, folders[0])
-            continue
-        split, label = (*folders, "")[:2][:: 1 if by_split else -1]
-        if not (label and split_named(split)):
-            form = "<split>/<class>" if by_split else "<class>/<split>"
+        elif len(folders) > 1 and (split := split_named(folders[level])):
+            yield Listed(path, folders[1 - level], None, split)
+        else:
+            form = ["<split>/<class>", "<class>/<split>"][level]
             raise ReadError(
                 f"{path} is not in {form}/ as the others are, where the split is "
                 "train, val or test"
             )
-        yield Listed(path, label, None, split_named(split))
+
+
+def _has_wrapper(places: set[tuple[str, ...]]) -> bool:
+    """Unpacking an archive puts its folders in one more."""
+    is_deep = all(len(folders) > 1 for folders in places)
+    is_one = len({folders[0] for folders in places}) == 1
+    return is_deep and is_one and _level_of_splits(places) != 0
+
+
+def _level_of_splits(places: set[tuple[str, ...]]) -> int | None:
+    """Whether the splits' folders are above the classes' (0) or inside them (1)."""
+    deep = [folders for folders in places if len(folders) > 1]
+    for level in 0, 1:
+        if any(split_named(folders[level]) for folders in deep):
+            return level
+    return 0 if all(split_named(folders[0]) for folders in places) else None

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 KERNELS = {"dense": "C0", "scatter": "C1", "segment": "C2", "PyG": "0.6"}
 MAIN_VIEW = {"batch": "large", "precision": "float32", "work": "forward and backward"}
+NO_GPU = "**CUDA was not measured** in this run; see [Speed](speed.md#on-a-gpu)."
 
 
 def races(results, kind):
@@ -44,7 +45,7 @@ def summary(results):
         f"{cpu.get('brand_raw', 'A CPU')}, {run['threads']} threads; torch "
         f"{run['torch']}; the {'full' if run['full'] else 'default'} grid. Times are "
         "medians, in milliseconds.",
-        f"GPU: {run['gpu']}." if run["gpu"] else "**CUDA was not measured:** no GPU.",
+        f"GPU: {run['gpu']}." if run["gpu"] else NO_GPU,
     ]
     rates = {}
     for case, group in races(results, "kernel") + races(results, "network"):

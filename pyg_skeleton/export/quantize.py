@@ -1,5 +1,6 @@
-"""Static int8 for a network's graph. Preprocessing and the head stay in float32."""
+"""Static int8 for a network's graph. Its first layers and its head stay in float32."""
 
+import copy
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,6 +13,7 @@ from pyg_skeleton.data import SkeletonData, dense_batch
 from pyg_skeleton.export.parts import quiet
 
 BATCH_SIZE = 8
+FLOAT_PRODUCTS = 6
 # The products, and what lies between them, so that values stay in int8 on the way.
 OPERATORS = ["Conv", "MatMul", "Add", "Relu", "LeakyRelu"]
 OPERATORS += ["Reshape", "Transpose", "Slice", "Split", "Concat"]
@@ -23,7 +25,7 @@ def quantize(
     """``clips`` are preprocessed, and set the range of each activation."""
     with TemporaryDirectory() as folder, quiet():
         source, target = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
-        onnx.save(network, source)
+        onnx.save(_with_matrices_as_inputs(network), source)
         quantization.quantize_static(
             source,
             target,
@@ -32,21 +34,36 @@ def quantize(
             OPERATORS,
             per_channel=True,
             activation_type=quantization.QuantType.QUInt8,
-            nodes_to_exclude=_outside_the_blocks(network.graph),
+            nodes_to_exclude=_kept_in_float(network.graph),
         )
         return onnx.load(target)
 
 
-def _outside_the_blocks(graph: onnx.GraphProto) -> list[str]:
-    """Raw coordinates and pooled features have too wide a range for eight bits."""
-    products = [
-        at for at, n in enumerate(graph.node) if n.op_type in ("Conv", "MatMul")
-    ]
-    inner = {output for at in products for output in graph.node[at].output}
+def _with_matrices_as_inputs(network: onnx.ModelProto) -> onnx.ModelProto:
+    """A constant left operand, as a graph's matrix is, would be quantised as a weight,
+    and ONNX Runtime has no int8 product for that."""
+    network = copy.deepcopy(network)
+    constants = {constant.name for constant in network.graph.initializer}
+    for node in list(network.graph.node):
+        if node.op_type == "MatMul" and node.input[0] in constants:
+            name = f"{node.output[0]}/matrix"
+            passed = onnx.helper.make_node("Identity", node.input[:1], [name], name)
+            node.input[0] = name
+            network.graph.node.insert(0, passed)
+    return network
+
+
+def _kept_in_float(graph: onnx.GraphProto) -> list[str]:
+    """The first products, whose rounding errors all others amplify, and what follows
+    from none. Convolutions along time cost too much to be among them."""
+    products = [node for node in graph.node if node.op_type in ("Conv", "MatMul")]
+    later = products[min(FLOAT_PRODUCTS, len(products) // 3) :]
+    inner = {output for node in later for output in node.output}
     for node in graph.node:
         if node.op_type != "ScatterElements" and inner & set(node.input):
             inner.update(node.output)
-    return [node.name for node in graph.node if not inner & set(node.output)]
+    outer = (node for node in graph.node if not inner & set(node.output))
+    return [node.name for node in outer if node.op_type != "Conv"]
 
 
 class _Batches(quantization.CalibrationDataReader):

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import takewhile
 
 from pyg_skeleton.io.clip import Hints
@@ -21,6 +22,7 @@ _UNITS = "px", "pixel", "pixels", "mm", "cm", "m", "norm", "coord", "pos", "posi
 _SIDES = {"l": "left", "r": "right"}
 
 
+@lru_cache(maxsize=2**14)  # The files of a data set share their headings.
 def words(heading: str) -> Words:
     """``"LShoulder_X (px)"`` gives left, shoulder and x."""
     heading = re.sub(r"\s*[(\[][^\W\d]{1,12}[)\]]$", "", heading[:200])

@@ -26,11 +26,9 @@ class Finish:
 
     def __call__(self, x: Tensor) -> Tensor:
         # In place on the norm's own output: on a view, autograd copies the gradient.
-        out = x.flatten(0, -2)
-        if self.norm is not None:
-            out = self.norm(out)
+        out = x.contiguous() if self.norm is None else self.norm(x.flatten(0, -2))
         if self.residual is not None:
-            out = out.add_(self.residual.flatten(0, -2))
+            out = out.add_(self.residual.reshape(out.shape))
         if self.slope is not None:
             out = F.leaky_relu_(out, self.slope) if self.slope else out.relu_()
         return out.view(x.shape)

@@ -105,8 +105,8 @@ def default(folder):
         "## The default recipe",
         prose(f"""
         `pyg-skeleton train all_sqe.zip --out run`: one small ST-GCN++ on stacked
-        joints and bones, with {outline(Recipe())}. Our target is 94.5. The one-thread runs
-        shared the machine with other work."""),
+        joints and bones, with {outline(Recipe())}. Our target is 94.5. The
+        one-thread runs shared the machine with other work."""),
         table(
             ["Seed", "Accuracy", "Without duplicates", "Minutes", "Trained on"], rows
         ),

@@ -171,6 +171,13 @@ def test_a_finished_tracks_slot_is_reused(tmp_path):
             )
 
 
+def test_a_lone_person_whose_pose_jumps_stays_one():
+    x, confidence = crowd(2, 5, 17)
+    poses = np.concatenate([x, confidence[..., None]], -1)[[0, 0, 1, 0, 0], range(5)]
+    clip = from_frames(list(poses), COCO, "xyc").clip()
+    assert_holds(clip, poses[None, ..., :2], poses[None, ..., 2])
+
+
 def test_people_who_cross_keep_their_tracks():
     x, confidence = crowd(2, 60, 17)
     x[..., 0] += (

@@ -151,6 +151,8 @@ def _frame_range(numbers: np.ndarray) -> range:
 
 def _slots(at: np.ndarray, tracks: np.ndarray) -> np.ndarray:
     """Each detection's slot. A track holds one until it ends or pauses for long."""
+    if np.diff(at).all():  # A lone person whose pose jumps must not become two.
+        return np.zeros(len(at), np.int64)
     order = np.lexsort((at, tracks))
     starts = np.diff(tracks[order], prepend=-1) != 0
     starts |= np.diff(at[order], prepend=0) > MAX_GAP

@@ -165,11 +165,11 @@ def finish(process):
     return output
 
 
-@pytest.mark.parametrize("processes", [1, 2])
+@pytest.mark.parametrize("processes", [1, 2, 3])
 def test_a_killed_command_resumes_exactly(generated, tmp_path, processes):
     import psutil
 
-    # 59 test clips, which two processes cannot share equally.
+    # 59 test clips, which processes cannot share equally.
     data = tmp_path / "data"
     data.mkdir()
     test_names = NTU(generated, split="test").names
@@ -181,6 +181,7 @@ def test_a_killed_command_resumes_exactly(generated, tmp_path, processes):
         return command("train", data, "--out", out, *options, processes=processes)
 
     options = [*TINY_OPTIONS, "--epochs", "12", "--validation", "0.3"]
+    options += ["--batch-size", "6"]
     output = finish(start(tmp_path / "unbroken", *options))
     assert output.count("Epoch 12/12") == output.count("Test accuracy") == 1
 

@@ -107,6 +107,10 @@ class Trainer:
             self._seed(0)
             _start_statistics(model, load(train, first[:1], self.accelerator.device, 0))
             state = State.capture(model, step.optimizer, [])
+        if self.accelerator.num_processes > 1:
+            # Gradients are summed in another order in the first step than later,
+            # so a step that is undone comes first.
+            step(next(load(train, first[:1], self.accelerator.device, 0)), lr=0)
         state.restore(model, step.optimizer)
 
         # One loader serves all epochs, so that its workers never wait or restart.

@@ -50,6 +50,7 @@ class State:
 
     def restore(self, model: Module, optimizer: Optimizer) -> None:
         model.load_state_dict(under("model", self.tensors))
+        optimizer.state.clear()
         for name, momentum in under("momentum", self.tensors).items():
             parameter = model.get_parameter(name)
             buffer = momentum.to(parameter.device, copy=True)

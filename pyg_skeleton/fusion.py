@@ -167,8 +167,11 @@ def _check_validation(streams: Sequence[Scores], validation: Sequence[Scores]) -
     for scores in validation:
         if (scores.kind, scores.values.shape[1]) != (first.kind, first.values.shape[1]):
             raise ValueError(f"Validation {scores} are unlike the test {first}")
-        shared = set(scores.names or ()) & set(first.names or ())
-        if shared or any(np.array_equal(scores.values, s.values) for s in streams):
+        if scores.names is None or first.names is None:
+            overlaps = any(np.array_equal(scores.values, s.values) for s in streams)
+        else:
+            overlaps = not set(scores.names).isdisjoint(first.names)
+        if overlaps:
             raise ValueError("The validation scores include test clips")
 
 

@@ -1,5 +1,7 @@
 """One process, or several that a launcher started."""
 
+import atexit
+import gc
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -12,7 +14,17 @@ T = TypeVar("T")
 
 def make_accelerator() -> Accelerator:
     # Told so, accelerate also joins CPU processes that a launcher started.
-    return Accelerator(cpu=not torch.accelerator.is_available())
+    accelerator = Accelerator(cpu=not torch.accelerator.is_available())
+    if accelerator.num_processes > 1:
+        atexit.register(_leave_group)
+    return accelerator
+
+
+def _leave_group() -> None:
+    """Gloo's threads abort the process if they outlive the interpreter."""
+    if torch.distributed.is_initialized():
+        gc.collect()  # A wrapped model holds on to the group.
+        torch.distributed.destroy_process_group()
 
 
 def on_main(accelerator: Accelerator, work: Callable[[], T]) -> T:

@@ -11,6 +11,7 @@ from benchmarks.plain import PlainNetwork
 from pyg_skeleton import Layout, models
 from pyg_skeleton.training import Optimization
 from pyg_skeleton.training.loading import Inputs
+from pyg_skeleton.training.processes import Processes
 from pyg_skeleton.training.step import TrainingStep
 
 FRAMES, CLASSES = 100, 60
@@ -51,24 +52,12 @@ class Padded(torch.nn.Module):
         return self.network(x)
 
 
-class OnDevice:
-    """Stands in for accelerate, which allows a process only one device."""
-
-    num_processes = 1
-
-    def __init__(self, device):
-        self.device = torch.device(device)
-
-    def prepare(self, model):
-        return model
-
-
 def runner(model, batch, work, precision, compiled=False):
     """A call that does the work once, on a copy of the model."""
     device, model = batch.x.device.type, copy.deepcopy(model).to(batch.x.device)
     if work == "training":
         settings = Optimization(precision=precision, compile=compiled)
-        step = TrainingStep(model, settings, OnDevice(device))
+        step = TrainingStep(model, settings, Processes(torch.device(device)))
         return lambda: step(batch, lr=1e-3)
     model.eval()
     if compiled:

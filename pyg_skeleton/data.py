@@ -117,7 +117,8 @@ class SkeletonData(Data):
         """``[P]``: the clip that each person belongs to, like PyG's ``batch``."""
         people = [shape.num_people for shape in self._shapes()]
         clips = torch.from_numpy(np.repeat(np.arange(len(people)), people))
-        return clips.to(self.x.device, non_blocking=True)
+        # Only CUDA is sure to have read a tensor before it is freed.
+        return clips.to(self.x.device, non_blocking=self.x.is_cuda)
 
     @property
     def layout(self) -> Layout:

@@ -39,11 +39,11 @@ def write_json(path: PathArg, content: object) -> None:
     write_whole(path, f"{json.dumps(content, indent=2)}\n".encode())
 
 
-def check_version(content: Mapping[str, Any], known: int) -> None:
-    if content["version"] != known:
+def check_version(content: Mapping[str, Any], latest: int) -> None:
+    if content["version"] not in range(1, latest + 1):
         raise ValueError(
             f"it has the format version {content['version']}, and this release reads "
-            f"{known}. Upgrade pyg-skeleton"
+            f"up to {latest}. Upgrade pyg-skeleton"
         )
 
 

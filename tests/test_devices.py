@@ -12,7 +12,7 @@ from pyg_skeleton.models import GSTN, NASTGCN, STGCN, STGCNPlusPlus
 from pyg_skeleton.nn import GSTConv, PartitionConv
 from pyg_skeleton.training import Optimization, fit
 from pyg_skeleton.training.loading import Inputs
-from pyg_skeleton.training.processes import make_accelerator
+from pyg_skeleton.training.processes import Processes
 from pyg_skeleton.training.step import TrainingStep
 from tests.helpers import (
     AWKWARD,
@@ -74,7 +74,7 @@ def test_a_step_never_waits_for_the_device(device, cls):
     x, person_batch, _ = (tensor.to("meta") for tensor in inputs)
     copy.deepcopy(model).to("meta")(x, person_batch, 2).sum().backward()
 
-    step = TrainingStep(model, Optimization(), make_accelerator())
+    step = TrainingStep(model, Optimization(), Processes.join())
     inputs = Inputs(*(tensor.to(device) for tensor in inputs))
     step(inputs, 0.05)
     step(inputs, 0.05)  # On a GPU, this one is recorded.

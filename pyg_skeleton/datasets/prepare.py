@@ -60,18 +60,18 @@ class Preparation:
         home = cache / f"{title}-{_digest(root.resolve())}"
         store = ClipStore(home / _digest((FORMAT_VERSION, state)))
 
-        cache.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{home}.lock"):
-            if not store.is_complete() or (store.about["bad"] and not self.skip_bad):
-                about: About = {"bad": []}
-                store.write(self._checked(clips(about), about["bad"]), about)
-                for other in home.iterdir():
-                    if other != store.path:
+        if not self._is_ready(store):  # A cache that is built needs no writing.
+            cache.mkdir(parents=True, exist_ok=True)
+            with FileLock(f"{home}.lock"):
+                if not self._is_ready(store := ClipStore(store.path)):
+                    about: About = {"bad": []}
+                    store.write(self._checked(clips(about), about["bad"]), about)
+                    for other in set(home.iterdir()) - {store.open().path}:
                         shutil.rmtree(other, ignore_errors=True)
-            if bad := store.about["bad"]:
-                text = "\n  ".join([f"Skipping {len(bad)} unreadable clips:", *bad])
-                warnings.warn(text, stacklevel=3)
-            return store.open()
+        if bad := store.about["bad"]:
+            text = "\n  ".join([f"Skipping {len(bad)} unreadable clips:", *bad])
+            warnings.warn(text, stacklevel=3)
+        return store
 
     def store_of_bytes(
         self,
@@ -114,6 +114,9 @@ class Preparation:
                     about["bad"].append(result)
                 else:
                     yield name, result
+
+    def _is_ready(self, store: ClipStore) -> bool:
+        return store.is_complete() and (self.skip_bad or not store.about["bad"])
 
     def _checked(self, clips: Clips, bad: list[str]) -> Clips:
         good = 0

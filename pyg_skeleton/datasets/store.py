@@ -12,7 +12,7 @@ import numpy as np
 
 from pyg_skeleton.io.clip import Arrays
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 """Raise it when the files' format changes, or what a reader returns."""
 
 Clips = Iterable[tuple[str, Arrays]]
@@ -53,9 +53,9 @@ class ClipStore:
             shutil.rmtree(draft, ignore_errors=True)
 
     def is_complete(self) -> bool:
+        """If so, the store is open."""
         try:
-            size = 4 * self._offsets[-1]
-            return (self.path / "clips.bin").stat().st_size == size
+            return len(self._values) == self._offsets[-1]
         except (OSError, ValueError):
             return False
 

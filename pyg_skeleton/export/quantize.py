@@ -33,6 +33,9 @@ def quantize(
             quantization.QuantFormat.QDQ,
             OPERATORS,
             per_channel=True,
+            # Without VNNI, x86 adds pairs of products in 16 bits, which seven-bit
+            # weights cannot overflow.
+            reduce_range=True,
             activation_type=quantization.QuantType.QUInt8,
             nodes_to_exclude=_kept_in_float(network.graph),
         )

@@ -58,5 +58,5 @@ def _keep_freed_memory() -> None:
 def _onednn_dtypes() -> list[torch.dtype]:
     if not torch.backends.mkldnn.is_available():
         return []
-    has_bfloat16 = torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    has_bfloat16 = getattr(torch.ops.mkldnn, "_is_mkldnn_bf16_supported", bool)()
     return [torch.float32, torch.bfloat16] if has_bfloat16 else [torch.float32]

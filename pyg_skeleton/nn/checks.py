@@ -6,7 +6,7 @@ from torch import Tensor
 
 def require(condition: Tensor, message: str) -> None:
     """Fails unless ``condition`` holds everywhere."""
-    if not condition.is_cpu or torch.compiler.is_compiling():
+    if condition.is_cuda or condition.is_meta or torch.compiler.is_compiling():
         torch._assert_async(condition.all(), message)
     elif not condition.all():
         raise ValueError(message)

@@ -34,7 +34,7 @@ def convolve(
 
     if fast and dilation == 1 and spectral_pays(x, weight, stride):
         out = _plus(spectral_conv(x, weight, stride), bias)
-    elif fast and finish and finish.norm is None and not torch.is_grad_enabled():
+    elif fast and finish and finish.norm is None and _can_fuse():
         return _fused(x, weight, bias, stride, dilation, finish)
     elif bias is not None and bias.dim() == 2:
         out = _plus(_direct(x, weight, None, stride, dilation, fast), bias)
@@ -59,6 +59,12 @@ def _direct(
     sizes = (stride, 1), (padding, 0), (dilation, 1)
     out = F.conv2d(_nchw(x), _nchw(weight.unsqueeze(2)), bias, *sizes)
     return out.permute(0, 2, 3, 1)
+
+
+def _can_fuse() -> bool:
+    """The operator is private to torch, and has no gradient."""
+    exists = hasattr(torch.ops.mkldnn, "_convolution_pointwise")
+    return exists and not torch.is_grad_enabled()
 
 
 def _fused(

@@ -5,16 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from accelerate import Accelerator
-from accelerate.utils import gather_object
 
 from pyg_skeleton.datasets.dataset import Clips
+from pyg_skeleton.devices import DeviceArg
 from pyg_skeleton.models import SkeletonNetwork
 from pyg_skeleton.progress import progress_bar
 from pyg_skeleton.recognizer import Recognizer
 from pyg_skeleton.scores import Scores
 from pyg_skeleton.training.loading import load, ordered_tasks
-from pyg_skeleton.training.processes import make_accelerator
+from pyg_skeleton.training.processes import Processes
 from pyg_skeleton.training.split import Split, classes_of, digests
 from pyg_skeleton.transforms import Compose, FitLength, Resample, SkeletonTransform
 
@@ -31,10 +30,11 @@ def evaluate(
     samplings: int = 1,
     num_workers: int | None = None,
     log: bool = True,
+    device: DeviceArg = None,
 ) -> Scores:
-    """Scores every clip once, in float32, on a GPU if there is one.
+    """Scores every clip once, in float32.
 
-    The model is left on that device, in evaluation mode.
+    The model is left on the device, in evaluation mode.
 
     Args:
         model: A recognizer, which takes raw clips, or a bare network, which
@@ -47,17 +47,18 @@ def evaluate(
             mean over this many choices of each clip's frames.
         num_workers: Loader processes. (default: none on a CPU, up to 8 for a GPU)
         log: Whether to show progress.
+        device: (default: CUDA if there is one, and otherwise the CPU)
     """
     if not 1 <= samplings <= (MAX_SAMPLINGS if isinstance(model, Recognizer) else 1):
         raise ValueError(
             f"'samplings' must be 1, or up to {MAX_SAMPLINGS} for a Recognizer (got "
             f"{samplings})"
         )
-    accelerator = make_accelerator()
+    processes = Processes.join(device)
     if isinstance(model, SkeletonNetwork):
         split = Split.of(clips, classes_of(clips, model.num_classes))
         split.check_fits(model)
-        scores = score(model, split, accelerator, num_workers, log)
+        scores = score(model, split, processes, num_workers, log)
     else:
         split, logits = Split.of(clips, model.classes), []
         for member in model.members:
@@ -67,7 +68,7 @@ def evaluate(
                 steps = [model.admit, *own]
                 prepared = split.through(Compose(steps))
                 prepared.check_fits(member.network)
-                scores = score(member.network, prepared, accelerator, num_workers, log)
+                scores = score(member.network, prepared, processes, num_workers, log)
                 total += torch.from_numpy(scores.values)
             logits.append(total / samplings)
         values = model.mean(logits).numpy()
@@ -84,19 +85,19 @@ def evaluate(
 def score(
     model: SkeletonNetwork,
     split: Split,
-    accelerator: Accelerator,
+    processes: Processes,
     num_workers: int | None,
     log: bool,
 ) -> Scores:
-    model.to(accelerator.device).eval()
-    tasks = ordered_tasks(split, BATCH_SIZE, accelerator)
+    model.to(processes.device).eval()
+    tasks = ordered_tasks(split, BATCH_SIZE, processes)
     if num_workers is None and len(tasks) < 2 * BATCHES_PER_WORKER:
         num_workers = 0
-    batches = load(split, tasks, accelerator.device, num_workers)
-    with progress_bar(log and accelerator.is_main_process) as bar:
+    batches = load(split, tasks, processes.device, num_workers)
+    with progress_bar(log and processes.is_main) as bar:
         tracked = bar.track(batches, len(tasks), description="Scoring")
         logits = [model(x, person_batch, len(y)) for x, person_batch, y in tracked]
-    parts = gather_object([part.cpu().numpy() for part in logits])
+    parts = processes.gather([part.cpu().numpy() for part in logits])
     return Scores(np.concatenate(parts), split.y, split.names)
 
 

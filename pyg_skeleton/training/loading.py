@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from accelerate import Accelerator
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from pyg_skeleton.data import dense_batch
+from pyg_skeleton.training.processes import Processes
 from pyg_skeleton.training.split import Split, load_clips
 
 MAX_WORKERS = 8
@@ -31,33 +31,31 @@ class Task(NamedTuple):
 
 
 def shuffled_tasks(
-    split: Split, batch_size: int, accelerator: Accelerator, seed: int, epoch: int
+    split: Split, batch_size: int, processes: Processes, seed: int, epoch: int
 ) -> list[Task]:
     """This process's share of each of an epoch's batches."""
-    rank, processes = accelerator.process_index, accelerator.num_processes
-    if batch_size % processes or len(split) < processes:
+    rank, count = processes.index, processes.count
+    if batch_size % count or len(split) < count:
         raise ValueError(
-            f"{processes} processes cannot share batches of {batch_size} out of "
+            f"{count} processes cannot share batches of {batch_size} out of "
             f"{len(split)} clips equally"
         )
     rng = np.random.default_rng([seed, epoch])
-    size = min(batch_size, len(split) // processes * processes)
+    size = min(batch_size, len(split) // count * count)
     # A last step on a few clips would be noisy, and would skew batch norm.
     order = rng.permutation(len(split))[: len(split) // size * size]
-    shares = order.reshape(-1, processes, size // processes)[:, rank]
-    seeds = rng.integers(2**31, size=(len(shares), processes))[:, rank].tolist()
+    shares = order.reshape(-1, count, size // count)[:, rank]
+    seeds = rng.integers(2**31, size=(len(shares), count))[:, rank].tolist()
     return [
         Task(split.rows[share], split.y[share], seed)
         for share, seed in zip(shares, seeds, strict=True)
     ]
 
 
-def ordered_tasks(
-    split: Split, batch_size: int, accelerator: Accelerator
-) -> list[Task]:
+def ordered_tasks(split: Split, batch_size: int, processes: Processes) -> list[Task]:
     """Batches of this process's stretch of the split. No clip is in two stretches."""
-    stretches = np.array_split(np.arange(len(split)), accelerator.num_processes)
-    own = stretches[accelerator.process_index]
+    stretches = np.array_split(np.arange(len(split)), processes.count)
+    own = stretches[processes.index]
     shares = (own[at : at + batch_size] for at in range(0, len(own), batch_size))
     return [Task(split.rows[share], split.y[share]) for share in shares]
 
@@ -69,16 +67,17 @@ def load(
         # On a CPU the cores are better spent on the network.
         spare = min(MAX_WORKERS, torch.get_num_threads() - 1)
         num_workers = 0 if device.type == "cpu" else spare
+    is_cuda = device.type == "cuda"
     loader = DataLoader(
         _Batches(split),
         batch_size=None,
         sampler=tasks,
         num_workers=num_workers,
-        pin_memory=device.type == "cuda",
+        pin_memory=is_cuda,
         generator=torch.Generator(),  # Or it would draw from dropout's.
     )
     for inputs in loader:
-        yield Inputs(*(tensor.to(device, non_blocking=True) for tensor in inputs))
+        yield Inputs(*(tensor.to(device, non_blocking=is_cuda) for tensor in inputs))
 
 
 class _Batches(Dataset):

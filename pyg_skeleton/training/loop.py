@@ -8,20 +8,19 @@ from itertools import chain, islice
 
 import numpy as np
 import torch
-from accelerate import Accelerator
-from accelerate.utils import broadcast
 from torch import Tensor
 from torch.nn import BatchNorm1d
 from torch.nn.utils import get_total_norm
 
 from pyg_skeleton.datasets.dataset import Clips
+from pyg_skeleton.devices import DeviceArg
 from pyg_skeleton.models import SkeletonNetwork
 from pyg_skeleton.progress import progress_bar
 from pyg_skeleton.scores import Scores
 from pyg_skeleton.training.evaluation import score
 from pyg_skeleton.training.loading import Inputs, Task, load, shuffled_tasks
 from pyg_skeleton.training.optimization import Optimization
-from pyg_skeleton.training.processes import make_accelerator
+from pyg_skeleton.training.processes import Processes
 from pyg_skeleton.training.split import Split, classes_of
 from pyg_skeleton.training.state import Epoch, State
 from pyg_skeleton.training.step import TrainingStep
@@ -41,9 +40,10 @@ def fit(
     validation_set: Clips | None = None,
     num_workers: int | None = None,
     log: bool = True,
+    device: DeviceArg = None,
 ) -> Result:
-    """Trains your own ``model`` in place, on a GPU if there is one, and leaves it
-    there in evaluation mode. It writes no file; :func:`train` does.
+    """Trains your own ``model`` in place, and leaves it on the device in evaluation
+    mode. It writes no file; :func:`train` does.
 
     Args:
         model: The network.
@@ -53,6 +53,7 @@ def fit(
         validation_set: Scored after each epoch.
         num_workers: Loader processes. (default: none on a CPU, up to 8 for a GPU)
         log: Whether to show progress, and a line for each epoch.
+        device: (default: CUDA if there is one, and otherwise the CPU)
 
     Raises:
         FloatingPointError: If training diverges. The model then has the weights
@@ -69,7 +70,7 @@ def fit(
             split.check_fits(model)
             split.check_trained_in(train, range(model.num_classes))
     trainer = Trainer(
-        model, settings or Optimization(), make_accelerator(), num_workers, log
+        model, settings or Optimization(), Processes.join(device), num_workers, log
     )
     history = trainer.run(train, validation)
     return Result(history, trainer.score(test) if test else None)
@@ -82,12 +83,12 @@ class Trainer:
 
     model: SkeletonNetwork
     settings: Optimization
-    accelerator: Accelerator
+    processes: Processes
     num_workers: int | None
     log: bool
 
     def __post_init__(self) -> None:
-        self.log = self.log and self.accelerator.is_main_process
+        self.log = self.log and self.processes.is_main
 
     @torch.random.fork_rng(devices=[])
     def run(
@@ -101,23 +102,27 @@ class Trainer:
         settings, model = self.settings, self.model
         if settings.schedule == "plateau" and validation is None:
             raise ValueError("The plateau schedule needs validation clips")
-        step = TrainingStep(model, settings, self.accelerator)
+        step = TrainingStep(model, settings, self.processes)
         first = self._tasks(train, 1)
         if state is None:
             self._seed(0)
-            _start_statistics(model, load(train, first[:1], self.accelerator.device, 0))
+            _start_statistics(model, load(train, first[:1], self.processes.device, 0))
             state = State.capture(model, step.optimizer, [])
-        if self.accelerator.num_processes > 1:
+        if self.processes.count > 1:
             # Gradients are summed in another order in the first step than later,
             # so a step that is undone comes first.
-            step(next(load(train, first[:1], self.accelerator.device, 0)), lr=0)
+            step(next(load(train, first[:1], self.processes.device, 0)), lr=0)
         state.restore(model, step.optimizer)
 
         # One loader serves all epochs, so that its workers never wait or restart.
         numbers = range(len(state.history) + 1, settings.epochs + 1)
         tasks = chain.from_iterable(self._tasks(train, number) for number in numbers)
-        batches = load(train, tasks, self.accelerator.device, self.num_workers)
+        batches = load(train, tasks, self.processes.device, self.num_workers)
         for number in numbers:
+            if settings.has_converged(_accuracies(state.history)):
+                if self.log:
+                    print("Stopping: the lowest learning rate has reached a plateau")
+                break
             own = islice(batches, len(first))
             epoch = self._epoch(step, own, len(first), state.history, validation)
             if epoch is None:
@@ -137,15 +142,15 @@ class Trainer:
 
     @property
     def hardware(self) -> str:
-        device, processes = self.accelerator.device, self.accelerator.num_processes
+        device, count = self.processes.device, self.processes.count
         name = f"{device.type.upper()}, {torch.get_num_threads()} threads"
         if device.type == "cuda":
             name = torch.cuda.get_device_name(device)
         precision = "bfloat16" if self.settings.uses_bfloat16(device) else "float32"
-        return f"{f'{processes} x ' * (processes > 1)}{name}, {precision}"
+        return f"{f'{count} x ' * (count > 1)}{name}, {precision}"
 
     def score(self, split: Split) -> Scores:
-        return score(self.model, split, self.accelerator, self.num_workers, self.log)
+        return score(self.model, split, self.processes, self.num_workers, self.log)
 
     def _epoch(
         self,
@@ -157,10 +162,10 @@ class Trainer:
     ) -> Epoch | None:
         """Returns ``None`` if the loss or a weight is no longer finite."""
         start, done, epochs = time.perf_counter(), len(history), self.settings.epochs
-        accuracies = [epoch.validation_accuracy or 0.0 for epoch in history]
+        accuracies = _accuracies(history)
         self._seed(done + 1)
         self.model.train()
-        totals = torch.zeros(3, device=self.accelerator.device)
+        totals = torch.zeros(3, device=self.processes.device)
         with progress_bar(self.log) as bar:
             tracked = bar.track(
                 batches, count, description=f"Epoch {done + 1}/{epochs}"
@@ -169,9 +174,9 @@ class Trainer:
                 progress = (done + (index + 0.5) / count) / epochs
                 lr = self.settings.lr_at(progress, accuracies)
                 totals += step(inputs, lr)
-        loss, correct, clips = self.accelerator.reduce(totals).tolist()
+        loss, correct, clips = self.processes.sum(totals).tolist()
         # Each process has its own batch-norm statistics, and the main one's are kept.
-        broadcast(list(self.model.buffers()))
+        self.processes.broadcast(self.model)
         floats = [t for t in self.model.state_dict().values() if t.is_floating_point()]
         if not math.isfinite(loss + get_total_norm(floats).item()):
             return None
@@ -181,11 +186,15 @@ class Trainer:
 
     def _tasks(self, train: Split, number: int) -> list[Task]:
         size, seed = self.settings.batch_size, self.settings.seed
-        return shuffled_tasks(train, size, self.accelerator, seed, number)
+        return shuffled_tasks(train, size, self.processes, seed, number)
 
     def _seed(self, number: int) -> None:
-        entropy = [self.settings.seed, number, self.accelerator.process_index]
+        entropy = [self.settings.seed, number, self.processes.index]
         torch.manual_seed(int(np.random.SeedSequence(entropy).generate_state(1)[0]))
+
+
+def _accuracies(history: list[Epoch]) -> list[float]:
+    return [epoch.validation_accuracy or 0.0 for epoch in history]
 
 
 def _summary(epoch: Epoch) -> str:

@@ -25,6 +25,8 @@ class Optimization:
             validation accuracy has not risen for more than ``patience`` epochs.
         milestones: Fractions of all steps.
         patience: A number of epochs.
+        floor: The lowest rate that plateaus lead to, as a fraction of ``lr``. A
+            plateau at that rate ends training.
         label_smoothing: The label smoothing of the loss.
         precision: ``"auto"`` is bfloat16 where the hardware has it natively.
             Weights stay in float32 either way.
@@ -45,6 +47,7 @@ class Optimization:
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     compile: bool = False
     seed: int = 0
+    floor: float = 1e-3
 
     def __post_init__(self) -> None:
         for name, least in {"epochs": 1, "batch_size": 1, "seed": 0}.items():
@@ -53,7 +56,7 @@ class Optimization:
             self._require(name, value >= least, f"at least {least}")
         for name in "lr", "weight_decay", "patience":
             self._require(name, 0 <= getattr(self, name) < 1e38, "zero or more")
-        for name in "momentum", "warmup", "label_smoothing":
+        for name in "momentum", "warmup", "label_smoothing", "floor":
             self._require(name, 0 <= getattr(self, name) < 1, "from 0 to below 1")
         fractions = all(0 < milestone < 1 for milestone in self.milestones)
         self._require("milestones", fractions, "fractions of the run")
@@ -70,9 +73,15 @@ class Optimization:
         if self.schedule == "steps":
             return self.lr * CUT ** sum(progress >= at for at in self.milestones)
         if self.schedule == "plateau":
-            return self.lr * CUT ** self._plateaus(accuracies)
+            return self.lr * max(CUT ** self._plateaus(accuracies), self.floor)
         decayed = (progress - self.warmup) / (1 - self.warmup)
         return self.lr * (1 + math.cos(math.pi * decayed)) / 2
+
+    def has_converged(self, accuracies: Sequence[float]) -> bool:
+        """Whether a plateau has come when the rate was at its floor already."""
+        if self.schedule != "plateau" or not (count := self._plateaus(accuracies)):
+            return False
+        return CUT ** (count - 1) < self.floor * (1 + 1e-9)
 
     def uses_bfloat16(self, device: torch.device) -> bool:
         if self.precision != "auto":

@@ -1,6 +1,7 @@
 """A step as a CUDA graph. It has a thousand small kernels, and Python takes longer
 to launch them than a GPU takes to run them."""
 
+import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -35,13 +36,19 @@ class _Recording(NamedTuple):
 
 class Replayed:
     """Calls a function the first time that its inputs have a shape, records it the
-    second time, and replays it from then on. The recordings share their memory."""
+    second time, and replays it from then on. The recordings share their memory.
+
+    If recording fails, it calls the function from then on.
+    """
 
     def __init__(self) -> None:
         self.recordings: dict[object, _Recording | None] = {}
         self.pool = torch.cuda.graph_pool_handle()
+        self.has_failed = False
 
     def __call__(self, function: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
+        if self.has_failed:
+            return function(*inputs)
         shapes = tuple(tensor.shape for tensor in inputs)
         if shapes not in self.recordings:
             if len(self.recordings) < MAX_GRAPHS:
@@ -49,9 +56,16 @@ class Replayed:
             return function(*inputs)
         if (recording := self.recordings[shapes]) is None:
             graph, held = torch.cuda.CUDAGraph(), [t.clone() for t in inputs]
-            # The loader's thread goes on pinning memory meanwhile.
-            with torch.cuda.graph(graph, self.pool, capture_error_mode="thread_local"):
-                output = function(*held)
+            stream = torch.cuda.current_stream()
+            try:
+                # The loader's thread goes on pinning memory meanwhile.
+                with torch.cuda.graph(graph, self.pool, None, "thread_local"):
+                    output = function(*held)
+            except RuntimeError as error:
+                torch.cuda.set_stream(stream)  # A failed recording leaves its own set.
+                warnings.warn(f"Going on without CUDA graphs: {error}", stacklevel=2)
+                self.has_failed = True
+                return function(*inputs)
             recording = self.recordings[shapes] = _Recording(graph, held, output)
         for target, source in zip(recording.inputs, inputs, strict=True):
             target.copy_(source)

@@ -5,9 +5,8 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
-from accelerate import Accelerator
-
 from pyg_skeleton.datasets import Splits
+from pyg_skeleton.devices import DeviceArg
 from pyg_skeleton.files import PathArg
 from pyg_skeleton.fused_run import finish_fused
 from pyg_skeleton.progress import printable
@@ -15,7 +14,7 @@ from pyg_skeleton.recognizer import Recognizer
 from pyg_skeleton.run import HISTORY, LAST_GOOD, MODEL, SETTINGS, STATE, Run
 from pyg_skeleton.training.loop import Trainer
 from pyg_skeleton.training.plan import PlannedNetwork, plan_networks
-from pyg_skeleton.training.processes import make_accelerator, on_main
+from pyg_skeleton.training.processes import Processes
 from pyg_skeleton.training.recipe import Recipe
 from pyg_skeleton.training.run_data import RunData
 from pyg_skeleton.training.settings import (
@@ -39,6 +38,7 @@ def train(
     overwrite: bool = False,
     num_workers: int | None = None,
     log: bool = True,
+    device: DeviceArg = None,
 ) -> Run:
     """Trains by a recipe, on a GPU if there is one, and writes a run folder.
 
@@ -55,9 +55,8 @@ def train(
     """
     if resume and overwrite:
         raise ValueError("A run can be resumed or overwritten, but not both")
-    run, accelerator = Run(out), make_accelerator()
-    on_main(
-        accelerator,
+    run, processes = Run(out), Processes.join(device)
+    processes.on_main(
         lambda: run.check_replaceable(resume or overwrite, filter(None, [init])),
     )
     stored = resumed_settings(out) if resume else {}
@@ -82,8 +81,8 @@ def train(
             else:
                 stack.enter_context(run.replaced(overwrite, settings))
 
-        on_main(accelerator, start)
-        session = _Session(clips, accelerator, num_workers, log)
+        processes.on_main(start)
+        session = _Session(clips, processes, num_workers, log)
         session.say(clips)
         if len(plans) == 1:
             session.train(run, *plans.values())
@@ -94,16 +93,16 @@ def train(
                 Run(run.path / name),
                 describe_run(plan.recipe, clips, {name: plan}, origin),
             )
-            on_main(accelerator, partial(part.write, SETTINGS, own))
+            processes.on_main(partial(part.write, SETTINGS, own))
             session.train(part, plan)
-        on_main(accelerator, partial(finish_fused, run, session.figures))
+        processes.on_main(partial(finish_fused, run, session.figures))
     return run
 
 
 @dataclass(frozen=True)
 class _Session:
     data: RunData
-    accelerator: Accelerator
+    processes: Processes
     num_workers: int | None
     log: bool
 
@@ -112,19 +111,17 @@ class _Session:
         return {"data": self.data.record["description"]}
 
     def say(self, text: object) -> None:
-        if self.log and self.accelerator.is_main_process:
+        if self.log and self.processes.is_main:
             print(printable(text), flush=True)
 
     def train(self, run: Run, plan: PlannedNetwork) -> None:
-        accelerator, data, path = self.accelerator, self.data, run.path / STATE
-        if on_main(accelerator, lambda: run.is_finished):
+        processes, data, path = self.processes, self.data, run.path / STATE
+        if processes.on_main(lambda: run.is_finished):
             return
-        state = on_main(
-            accelerator, lambda: State.load(path) if path.exists() else None
-        )
+        state = processes.on_main(lambda: State.load(path) if path.exists() else None)
         recognizer = data.recognizer(plan.member)
         network, splits = plan.member.network, plan.splits(data)
-        trainer = Trainer(network, plan.recipe, accelerator, self.num_workers, self.log)
+        trainer = Trainer(network, plan.recipe, processes, self.num_workers, self.log)
 
         def keep(state: State) -> None:
             # In this order, so that the history never lacks an epoch that is done.
@@ -136,10 +133,10 @@ class _Session:
                 splits.pop("train"),
                 splits.get("validation"),
                 state,
-                lambda state: on_main(accelerator, partial(keep, state)),
+                lambda state: processes.on_main(partial(keep, state)),
             )
         except FloatingPointError as error:
-            on_main(accelerator, partial(recognizer.save, run.path / LAST_GOOD))
+            processes.on_main(partial(recognizer.save, run.path / LAST_GOOD))
             note = f"The last good weights are in {run.path / LAST_GOOD}"
             raise FloatingPointError(f"{error}. {note}") from None
 
@@ -155,8 +152,8 @@ class _Session:
             "seconds": sum(epoch.seconds for epoch in history),
             "hardware": trainer.hardware,
         }
-        on_main(accelerator, partial(recognizer.save, run.path / MODEL))
-        on_main(accelerator, partial(run.finish, scores, figures))
+        processes.on_main(partial(recognizer.save, run.path / MODEL))
+        processes.on_main(partial(run.finish, scores, figures))
 
 
 def _resolved(recipe: Recipe, data: Splits) -> Recipe:

@@ -10,7 +10,7 @@ from pyg_skeleton.files import PathArg
 from pyg_skeleton.recognizer import Recognizer
 from pyg_skeleton.run import Run
 from pyg_skeleton.training.plan import PlannedNetwork
-from pyg_skeleton.training.processes import make_accelerator, on_main
+from pyg_skeleton.training.processes import Processes
 from pyg_skeleton.training.recipe import Recipe
 from pyg_skeleton.training.run_data import RunData
 
@@ -21,7 +21,7 @@ DECIDED_BY_INIT = "network", "arguments", "streams", "stacked", "frames"
 def resumed_settings(out: PathArg) -> Settings:
     """Those of the run in ``out``, for all processes; none if it has not started."""
     run = Run(out)
-    settings = on_main(make_accelerator(), lambda: run.is_started and run.settings)
+    settings = Processes.join().on_main(lambda: run.is_started and run.settings)
     if settings and "recipe" not in settings:
         raise ValueError(f"{run.path} has no training to resume")
     return settings or {}

@@ -1,11 +1,11 @@
 import torch
 import torch.nn.functional as F
-from accelerate import Accelerator
 from torch import Tensor
 
 from pyg_skeleton.models import SkeletonNetwork
 from pyg_skeleton.training.loading import Inputs
 from pyg_skeleton.training.optimization import Optimization
+from pyg_skeleton.training.processes import Processes
 from pyg_skeleton.training.replay import Replayed, is_replayable
 
 
@@ -13,10 +13,10 @@ class TrainingStep:
     """One update of the weights, with no host synchronisation."""
 
     def __init__(
-        self, model: SkeletonNetwork, settings: Optimization, accelerator: Accelerator
+        self, model: SkeletonNetwork, settings: Optimization, processes: Processes
     ) -> None:
-        self.settings, self.accelerator = settings, accelerator
-        device = accelerator.device
+        self.settings, self.processes = settings, processes
+        device = processes.device
         self.bfloat16 = settings.uses_bfloat16(device)
         # A tensor, so that a recorded step sees it change.
         self.lr = torch.tensor(settings.lr, dtype=torch.float32, device=device)
@@ -28,9 +28,9 @@ class TrainingStep:
             weight_decay=settings.weight_decay,
             fused=True,
         )
-        self.model = accelerator.prepare(model)
+        self.model = processes.parallel(model)
         on_gpu = device.type == "cuda"
-        replays = on_gpu and accelerator.num_processes == 1 and is_replayable(model)
+        replays = on_gpu and processes.count == 1 and is_replayable(model)
         if settings.compile:
             mode = "reduce-overhead" if on_gpu and not replays else None
             self.model = torch.compile(self.model, mode=mode)
@@ -50,6 +50,7 @@ class TrainingStep:
         losses = F.cross_entropy(
             logits.float(), y, reduction="none", label_smoothing=smoothing
         )
+        self.optimizer.zero_grad()  # A recording that failed can have left some.
         losses.mean().backward()
         self.optimizer.step()
         self.optimizer.zero_grad()

@@ -17,7 +17,14 @@ from torch.nn.modules.module import register_module_parameter_registration_hook
 from pyg_skeleton.files import PathArg, check_version, write_whole
 from pyg_skeleton.layout import Layout
 from pyg_skeleton.models import NETWORKS, SkeletonNetwork
-from pyg_skeleton.transforms import SkeletonTransform
+from pyg_skeleton.transforms import (
+    FitLength,
+    Loop,
+    MainPeople,
+    NormalizeRange,
+    NormalizeScale,
+    SkeletonTransform,
+)
 from pyg_skeleton.transforms.describe import build_step, describe_step
 
 LOAD_ERRORS = SafetensorError, KeyError, TypeError, AttributeError, RuntimeError
@@ -33,6 +40,28 @@ class Member:
     network: SkeletonNetwork
     steps: Sequence[SkeletonTransform]
     weight: float = 1.0
+
+    @property
+    def people(self) -> int | None:
+        """How many of a clip's people count; ``None`` if all do."""
+        return min(
+            (s.count for s in self.steps if isinstance(s, MainPeople)), default=None
+        )
+
+    @property
+    def ignores_unit(self) -> bool:
+        return any(isinstance(s, NormalizeScale | NormalizeRange) for s in self.steps)
+
+    @property
+    def keeps_speed(self) -> bool:
+        """Whether a short clip is filled up, where otherwise it is stretched."""
+        return any(isinstance(step, FitLength | Loop) for step in self.steps)
+
+    @property
+    def zero_filled_length(self) -> int:
+        """The length that a short clip is filled up to with empty frames, or 0."""
+        fitting = (step for step in self.steps if isinstance(step, FitLength))
+        return max((s.num_frames for s in fitting if s.fill == "zeros"), default=0)
 
     def describe(self) -> dict[str, Any]:
         """Everything but the layout and the network's tensors, as plain data."""

@@ -16,7 +16,7 @@ def check_new(path: Path, overwrite: bool, inputs: Iterable[PathArg] = ()) -> No
         raise FileNotFoundError(f"{path}: there is no folder {path.parent}")
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder")
-    if path.resolve() in (Path(other).resolve() for other in inputs):
+    if path.exists() and any(Path(p).exists() and path.samefile(p) for p in inputs):
         raise ValueError(f"{path} is an input, so it cannot be the output")
     if path.exists() and not overwrite:
         raise FileExistsError(f"{path} exists. Choose another, or use --overwrite")

@@ -51,7 +51,8 @@ def fuse_files(
             "Fit the weights on validation scores or on test scores, not both"
         )
     if out is not None:
-        Run(out).check_replaceable(overwrite, needed=[*sources, *validation])
+        inputs = [*sources, labels, *validation, validation_labels]
+        Run(out).check_replaceable(overwrite, needed=filter(None, inputs))
     runs = [Run(source) for source in sources if Path(source).is_dir()]
     for run in runs:
         if (

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from pyg_skeleton.data import SkeletonData
 from pyg_skeleton.io import Recording
 from pyg_skeleton.io.arrays import as_people, split_channels
+from pyg_skeleton.io.axes import change_axes
 from pyg_skeleton.io.clip import check_shape, mark_missing
 from pyg_skeleton.io.tracking import Tracker
 from pyg_skeleton.layout import Layout
@@ -21,6 +22,7 @@ class LiveWindow:
         if length < 1:
             raise ValueError(f"A window needs at least one frame (got {length})")
         self.length, self.count, self.tracker = length, 0, Tracker()
+        self.is_judged = False
         self.poses: deque[tuple[int, int, np.ndarray, np.ndarray]] = deque()
 
     def push(
@@ -28,6 +30,7 @@ class LiveWindow:
         frame: ArrayLike,
         layout: Layout,
         channels: str | None,
+        axes: str | None,
         check: Callable[[Layout, int], None],
     ) -> None:
         """Adds a frame, or if it is refused, changes nothing."""
@@ -36,6 +39,7 @@ class LiveWindow:
             values = split_channels(people, channels)
             x, confidence = mark_missing(*values)
             check(layout, x.shape[-1])
+            x = change_axes(x, axes)
             x, confidence = x[confidence.any(1)], confidence[confidence.any(1)]
             tracks = self.tracker.update(self.count, x, confidence)
             self.poses.extend(
@@ -51,5 +55,5 @@ class LiveWindow:
         frames, tracks, x, confidence = zip(*self.poses, strict=True)
         held = range(max(0, self.count - self.length), self.count)
         return Recording.of_detections(
-            frames, np.array(x), np.array(confidence), layout, tracks, held
+            frames, np.array(x), np.array(confidence), layout, tracks, held, linked=True
         ).clip()

@@ -10,6 +10,7 @@ import torch
 
 import pyg_skeleton.transforms as T
 from pyg_skeleton.checkpoint import Member
+from pyg_skeleton.classes import numbered
 from pyg_skeleton.files import PathArg, reading
 from pyg_skeleton.interop import from_state_dict
 from pyg_skeleton.layout import LayoutArg, find_layout
@@ -107,7 +108,7 @@ def convert(
                 f"it takes {network.in_channels} channels, and the preset {preset!r} "
                 f"gives {x.size(-1)}"
             )
-        names = list(classes or map(str, range(network.num_classes)))
+        names = list(classes or numbered(network.num_classes))
         if len(names) != network.num_classes:
             raise ValueError(f"it has {network.num_classes} classes, not {len(names)}")
     return Recognizer([Member(network, steps)], names, chosen.dimensions, chosen.window)

@@ -1,10 +1,12 @@
 """A trained model as users hold it: raw clips in, class probabilities out."""
 
+import math
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from itertools import tee
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import torch
 from numpy.typing import ArrayLike
@@ -22,13 +24,18 @@ from pyg_skeleton.checkpoint import (
 )
 from pyg_skeleton.data import SkeletonData, dense_batch
 from pyg_skeleton.files import PathArg, reading
+from pyg_skeleton.io import read_recording
+from pyg_skeleton.io.clip import MAX_FRAMES
+from pyg_skeleton.io.hints import Reading
 from pyg_skeleton.layout import Layout
 from pyg_skeleton.live import LiveWindow
+from pyg_skeleton.profile import Mismatch, MismatchWarning, Profile
 from pyg_skeleton.run import MODEL
-from pyg_skeleton.transforms import Compose, ConvertLayout
+from pyg_skeleton.transforms import ConvertLayout
+from pyg_skeleton.transforms.base import Chain
 
 FORMAT = "pyg-skeleton model"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 BATCH_SIZE = 64
 BATCH_NODES = 10**6
 
@@ -47,8 +54,9 @@ class Recognizer:
         dimensions: The number of coordinates of a joint in a raw clip.
         window: The usual length of a raw training clip, which timelines and live
             prediction take at a time.
-        trained_on: A 64-bit hash of each clip that training saw, by which evaluation
-            finds them among test clips.
+        trained_on: 64-bit hashes of the clips and poses that training saw, by which
+            evaluation finds them among test clips.
+        profile: What the training clips were like. Without it, nothing is checked.
     """
 
     def __init__(
@@ -58,10 +66,16 @@ class Recognizer:
         dimensions: int,
         window: int = 64,
         trained_on: Tensor | None = None,
+        profile: Profile | None = None,
     ) -> None:
         self.members, self.classes = list(members), list(classes)
         self.dimensions, self.window = dimensions, window
         self.trained_on = torch.zeros(0).long() if trained_on is None else trained_on
+        self.profile = profile
+        if not isinstance(window, int) or not 0 < window <= MAX_FRAMES:
+            raise ValueError(
+                f"A model has a window of 1 to {MAX_FRAMES:,} frames (got {window})"
+            )
         self.reset()
         if len(set(classes)) < len(classes):
             raise ValueError("Each class needs a name of its own")
@@ -87,9 +101,9 @@ class Recognizer:
                 for index, description in enumerate(content["members"])
             ]
             sizes = content["dimensions"], content["window"]
-            recognizer = cls(
-                members, content["classes"], *sizes, tensors["trained_on"].clone()
-            )
+            facts = content.get("profile")  # Version 1 has none.
+            known = tensors["trained_on"].clone(), facts and Profile(**facts)
+            recognizer = cls(members, content["classes"], *sizes, *known)
         return recognizer.to(device)
 
     def save(self, path: PathArg) -> None:
@@ -101,6 +115,7 @@ class Recognizer:
             "layout": self.layout.to_dict(),
             "dimensions": self.dimensions,
             "window": self.window,
+            "profile": self.profile and asdict(self.profile),
             "members": [member.describe() for member in self.members],
         }
         save_tensors(path, FORMAT, FORMAT_VERSION, tensors, content)
@@ -115,11 +130,57 @@ class Recognizer:
             scale = weight / sum(member.weight for member in part.members)
             members += [replace(m, weight=m.weight * scale) for m in part.members]
         trained_on = torch.cat([part.trained_on for part in parts]).unique()
-        return cls(members, first.classes, first.dimensions, first.window, trained_on)
+        profiles = filter(None, (part.profile for part in parts))
+        profile = max(profiles, key=lambda own: bool(own.sizes), default=None)
+        sizes = first.dimensions, first.window
+        return cls(members, first.classes, *sizes, trained_on, profile)
 
     @property
     def layout(self) -> Layout:
         return self.members[0].network.layout
+
+    @property
+    def people(self) -> int | None:
+        """How many of a clip's people count; ``None`` if all do."""
+        return max((m.people for m in self.members), key=lambda n: n or math.inf)
+
+    @property
+    def reading(self) -> Reading:
+        """As a reader's ``fallback``, it reads files as the training files were."""
+        return Reading(self.layout, self.profile.formats if self.profile else {})
+
+    @property
+    def shortest_window(self) -> int:
+        """To a model that fills clips up with zeros, shorter ones all look alike."""
+        length = max(member.zero_filled_length for member in self.members)
+        return max(1, min(length, self.window) // 2)
+
+    def read(self, path: PathArg, **options: Any) -> SkeletonData:
+        """One clip, read as the training files of its format were, but for any of the
+        ``options`` of :func:`pyg_skeleton.io.read`."""
+        recording = read_recording(path, fallback=self.reading, **options)
+        return recording.clip(name=Path(path).stem)
+
+    def pace(self, step: int = 1, fps: float | None = None) -> float:
+        """How many frames cover the time of one training frame, in a recording that
+        has every ``step``-th frame of ``fps`` a second."""
+        if self.profile is None:
+            return 1.0
+        if fps and self.profile.seconds:
+            return self.profile.seconds * fps / step / self.window
+        return self.profile.step / step
+
+    def mismatch(self, clip: SkeletonData) -> Mismatch | None:
+        """How a whole raw clip is plainly unlike the training clips, if it is."""
+        return self.profile.mismatch(self.admit(clip)) if self.profile else None
+
+    def check_window(self, window: int, pace: float = 1.0) -> None:
+        if self.shortest_window > 1 and window < self.shortest_window * pace:
+            raise ValueError(
+                f"A window of {window} frames is too short for this model. It fills "
+                "clips up with empty frames, which would drown so few, and give one "
+                f"class to all. Take {math.ceil(self.shortest_window * pace)} or more"
+            )
 
     def to(self, device: torch.device | str) -> Self:
         for member in self.members:
@@ -143,10 +204,17 @@ class Recognizer:
             rows.append(row)
         return torch.stack(rows) if rows else torch.zeros(0, len(self.classes))
 
-    def predict_each(self, clips: Iterable[SkeletonData]) -> Iterator[Tensor | None]:
-        """Each clip's probabilities as they come, or ``None`` if it has no person."""
+    def predict_each(
+        self, clips: Iterable[SkeletonData], warn: bool = True
+    ) -> Iterator[Tensor | None]:
+        """Each clip's probabilities as they come, or ``None`` if it has no person.
+
+        ``warn`` is whether to warn of a :meth:`mismatch`, which suits whole files.
+        """
         batch, nodes = [], 0
         for clip in clips:
+            if warn:
+                self._warn(clip, clip.get("name", "a clip"))
             batch.append(self._prepared(clip))
             nodes += clip.num_nodes
             if len(batch) == BATCH_SIZE or nodes > BATCH_NODES:
@@ -154,24 +222,37 @@ class Recognizer:
                 batch, nodes = [], 0
         yield from self._probabilities(batch)
 
-    def update(self, frame: ArrayLike, channels: str | None = None) -> Tensor | None:
+    def update(
+        self, frame: ArrayLike, channels: str | None = None, axes: str | None = None
+    ) -> Tensor | None:
         """Takes the next frame of a live feed, and labels the latest ``window`` ones.
 
         Args:
             frame: ``[V, C]`` or ``[people, V, C]``, in the model's layout and any order
-                of people; empty if nobody is seen.
+                of people; empty if nobody is seen. A feed is no file, so the options
+                that the training files were read with do not apply to it.
             channels: As for :func:`pyg_skeleton.io.read`.
+            axes: Likewise.
 
         Returns:
             ``[classes]`` probabilities, or ``None`` while the window has no person.
         """
-        self._live.push(frame, self.layout, channels, self.check)
-        clip = self._live.clip(self.layout)
-        return None if clip is None else next(self.predict_each([clip]))
+        live = self._live
+        live.push(frame, self.layout, channels, axes, self.check)
+        if (
+            live.count < self.shortest_window
+            or (clip := live.clip(self.layout)) is None
+        ):
+            return None
+        if not live.is_judged and len(live.poses) >= live.length:
+            live.is_judged = True
+            self._warn(clip, "the first live frames", axes)
+        return next(self.predict_each([clip], warn=False))
 
     def reset(self, window: int | None = None) -> None:
         """Forgets the live frames. From now on ``window`` of them count, if given."""
-        self._live = LiveWindow(self.window if window is None else window)
+        self.check_window(window := self.window if window is None else window)
+        self._live = LiveWindow(window)
 
     def mean(self, logits: Sequence[Tensor]) -> Tensor:
         """The weighted mean of each member's logits."""
@@ -201,11 +282,16 @@ class Recognizer:
         self.check(clip.layout, clip.x.size(-1) if clip.num_people else None)
         return clip if clip.layout == self.layout else ConvertLayout(self.layout)(clip)
 
+    def _warn(self, clip: SkeletonData, name: str, axes: str | None = None) -> None:
+        if mismatch := self.mismatch(clip):
+            text = f"In {name}, {mismatch.explained(axes)}"
+            warnings.warn(text, MismatchWarning, stacklevel=4)
+
     def _prepared(self, clip: SkeletonData) -> list[SkeletonData] | None:
         """Each member's input, unless any has nobody in it."""
         if not (clip := self.admit(clip)).num_people:
             return None
-        inputs = [Compose(member.steps)(clip) for member in self.members]
+        inputs = [Chain(member.steps)(clip) for member in self.members]
         return inputs if all(own.num_people for own in inputs) else None
 
     def _probabilities(

@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 from zipfile import BadZipFile
@@ -11,6 +11,7 @@ from zlib import error as ZlibError
 import numpy as np
 from numpy.lib.npyio import NpzFile
 
+from pyg_skeleton.classes import numbered
 from pyg_skeleton.files import PathArg, check_version, reading, write_whole
 
 FORMAT_VERSION = 1
@@ -26,7 +27,8 @@ class Scores:
         y: Each clip's true class, if known.
         names: Each clip's id, if known.
         classes: Each class's name, if known.
-        duplicate: Whether each clip equals a training clip, if known.
+        duplicate: Whether each clip equals a training clip or shares frames with one,
+            if known.
         kind: ``"logits"`` or ``"probabilities"``.
     """
 
@@ -118,9 +120,10 @@ class Scores:
             rest = self.correct[~self.duplicate]
             figures["duplicates"] = len(self) - len(rest)
             figures["accuracy_without_duplicates"] = _share(rest.sum(), len(rest))
-        classes = self.classes or map(str, range(len(confusion)))
+        classes = self.classes or numbered(len(confusion))
         shares = map(_share, confusion.diagonal(), confusion.sum(1))
         figures["per_class"] = dict(zip(classes, shares, strict=True))
+        figures["mean_class_accuracy"] = mean_of(figures["per_class"])
         return figures | {"confusion": confusion.tolist()}
 
     def save(self, path: PathArg) -> None:
@@ -164,6 +167,11 @@ def class_numbers(labels: Sequence[Any] | np.ndarray) -> np.ndarray:
 def open_npz(path: PathArg) -> NpzFile:
     """Unlike ``numpy.load``, it takes nothing else for one, and never a pickle."""
     return NpzFile(open(path, "rb"), own_fid=True)
+
+
+def mean_of(per_class: Mapping[str, float | None]) -> float:
+    """The mean over the classes that have clips."""
+    return float(np.mean([share for share in per_class.values() if share is not None]))
 
 
 def _share(part: int, whole: int) -> float | None:

@@ -37,7 +37,7 @@ def convert(
     """
     from pyg_skeleton import presets
 
-    check_new(out, overwrite, inputs=[checkpoint])
+    check_new(out, overwrite, inputs=filter(None, [checkpoint, classes, layout]))
     names = None
     if classes is not None:
         with reading(classes):

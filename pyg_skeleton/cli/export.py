@@ -20,33 +20,51 @@ def export(
     ] = None,
     layout: options.Layout = None,
     channels: options.Channels = None,
+    axes: options.Axes = None,
+    class_from: options.ClassFrom = None,
+    group_from: options.GroupFrom = None,
+    split_from: options.SplitFrom = None,
     protocol: options.Protocol = None,
     skip_bad: options.SkipBad = False,
     overwrite: options.Overwrite = False,
+    device: Annotated[str, Option(help="Where the model runs for the check.")] = "cpu",
+    force: options.Force = False,
 ) -> None:
     """Write a model as ONNX, from raw keypoints to probabilities.
 
     It is checked against the model itself in ONNX Runtime first.
     """
     from pyg_skeleton import Recognizer
+    from pyg_skeleton.devices import pick_device
     from pyg_skeleton.export import export, int8_change
+    from pyg_skeleton.training.evaluation import warn_of_mismatch
+    from pyg_skeleton.training.split import Split
+    from pyg_skeleton.training.stored import open_for_model
 
     if out.suffix.lower() != ".onnx":
         raise ValueError(f"{out} must end in .onnx")
-    check_new(out, overwrite, inputs=[model])
-    recognizer, change = Recognizer.load(model), None
+    check_new(out, overwrite, inputs=filter(None, [model, layout, int8]))
+    recognizer, change = Recognizer.load(model, pick_device(device)), None
     if int8 is None:
         exported = export(recognizer)
     else:
-        data = options.open_for(
+        data = open_for_model(
+            int8,
             model,
             recognizer,
-            int8,
             protocol=protocol,
             layout=layout,
             channels=channels,
+            axes=axes,
+            class_from=class_from,
+            group_from=group_from,
+            split_from=split_from,
             skip_bad=skip_bad,
         )
+        with options.refusing_mismatch(force):
+            warn_of_mismatch(
+                recognizer, Split.of(data.test or data.train, recognizer.classes)
+            )
         exported = export(recognizer, data.train or data["test"])
         change = int8_change(recognizer, exported, data.test or data.train)
     exported.save(out)

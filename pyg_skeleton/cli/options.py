@@ -1,13 +1,12 @@
 """Arguments that several commands share."""
 
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
-
-if TYPE_CHECKING:
-    from pyg_skeleton import Recognizer
-    from pyg_skeleton.datasets import Splits
 
 Data = Annotated[
     Path,
@@ -31,6 +30,35 @@ Layout = Annotated[
 Channels = Annotated[
     str | None, Option(help="For bare numbers: xy, xyz, xyc or xyzc; c is confidence.")
 ]
+Axes = Annotated[
+    str | None,
+    Option(help="Swap, negate or scale the files' axes: x,-y or x,z,y or x/10,y/10."),
+]
+Fps = Annotated[
+    float | None, Option(help="Frames a second, in place of any that the files give.")
+]
+ClassFrom = Annotated[
+    str | None,
+    Option(help="The list's column, or the level of folders from 1, with the classes."),
+]
+GroupFrom = Annotated[
+    str | None,
+    Option(
+        help="Likewise for subjects or other groups that a split keeps whole; or none."
+    ),
+]
+SplitFrom = Annotated[
+    str | None, Option(help="Likewise for train, val and test; or none.")
+]
+Device = Annotated[
+    str | None, Option(help="Such as cpu or cuda:1; by default, CUDA if there is one.")
+]
+Force = Annotated[
+    bool,
+    Option(
+        "--force", help="Take keypoints that are plainly unlike the training clips."
+    ),
+]
 SkipBad = Annotated[bool, Option("--skip-bad", help="Leave out unreadable clips.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is at --out.")]
 Workers = Annotated[
@@ -38,17 +66,26 @@ Workers = Annotated[
 ]
 
 
-def open_for(
-    model: Path, recognizer: "Recognizer", data: Path, **given: Any
-) -> "Splits":
-    """Data to score a model on. If its run trained on that, it is read as then."""
-    from pyg_skeleton.datasets import Splits
-    from pyg_skeleton.run import Run
+def model_files(model: Path) -> list[Path]:
+    """A model file, and the files of the run that it belongs to."""
+    from pyg_skeleton.run import MODEL, Run
 
     run = Run(model if model.is_dir() else model.parent)
-    source = run.settings.get("data", {}) if run.is_finished else {}
-    source = source if source.get("path") == str(data.resolve()) else {}
-    return Splits.open_as(data, source, fallback=recognizer.layout, **given)
+    return [model, run.path / MODEL, *(run.files if run.is_ours else [])]
+
+
+@contextmanager
+def refusing_mismatch(force: bool) -> Iterator[None]:
+    """Where Python warns of data that is unlike the training clips, commands stop."""
+    from pyg_skeleton.profile import MismatchWarning
+
+    with warnings.catch_warnings(
+        action="ignore" if force else "error", category=MismatchWarning
+    ):
+        try:
+            yield
+        except MismatchWarning as warning:
+            raise ValueError(f"{warning}; --force takes it as it is") from None
 
 
 def whole_numbers(option: str, text: str) -> tuple[int, ...]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from rich.cells import cell_len, set_cell_size
 
+from pyg_skeleton.classes import titles
 from pyg_skeleton.progress import printable
 
 
@@ -46,10 +47,17 @@ def print_accuracy(metrics: Mapping[str, Any], data: str, split: str = "test") -
         f"error {100 * metrics['standard_error']:.1f} points, top-5 "
         f"{percent(metrics['top5'])}) on {metrics['clips']:,} clips; {data}"
     )
+    shown = titles(list(shares := metrics["per_class"]))
+    worst = min((name for name in shares if shares[name] is not None), key=shares.get)
+    text = f"Mean over classes: {percent(metrics['mean_class_accuracy'])}"
+    if shares[worst] < 1:
+        text += f"; the worst is {shown[worst]}, with {percent(shares[worst])}"
+    say(text)
     if duplicates := metrics.get("duplicates"):
         rest = metrics["accuracy_without_duplicates"]
         without = "" if rest is None else f" Without them: {percent(rest)}"
-        say(f"{duplicates:,} of these clips equal a training clip.{without}")
+        seen = "equal a training clip, or share frames with one"
+        say(f"{duplicates:,} of these clips {seen}.{without}")
 
 
 def print_fusion(fusion: Mapping[str, Any], names: Sequence[str]) -> None:

@@ -24,17 +24,28 @@ def clip(
     clip: Clip,
     out: Annotated[Path, Option(help="A picture to write, or a .gif file to animate.")],
     poses: Count = 8,
-    fps: Annotated[float, Option(help="Frames a second, in a GIF.")] = 30,
+    fps: options.Fps = None,
     layout: options.Layout = None,
     channels: options.Channels = None,
+    axes: options.Axes = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """A strip of poses, or an animation."""
-    from pyg_skeleton.io import read
+    from pyg_skeleton.io import read_recording
 
-    draw, data = _plots(out, overwrite), read(clip, layout, channels)
-    is_gif = out.suffix.lower() == ".gif"
-    _save(draw.animation(data, fps) if is_gif else draw.poses(data, poses), out)
+    draw = _plots(out, overwrite, clip, layout)
+    recording = read_recording(clip, layout, channels, None, axes, fps)
+    data, frames = recording.clip(name=clip.stem), recording.frames
+    captions = [
+        f"frame {n}"
+        + ("" if (time := recording.seconds(n)) is None else f", {time:.2f} s")
+        for n in frames
+    ]
+    if out.suffix.lower() != ".gif":
+        _save(draw.poses(data, poses, captions), out)
+        return
+    rate = recording.fps / frames.step if recording.fps else 30
+    _save(draw.animation(data, min(rate, 100), captions), out)
 
 
 @plot.command(no_args_is_help=True)
@@ -47,7 +58,7 @@ def layout(
     """A layout's joints and partitions."""
     from pyg_skeleton.layout import find_layout
 
-    _save(_plots(out, overwrite).partitions(find_layout(layout), strategy), out)
+    _save(_plots(out, overwrite, layout).partitions(find_layout(layout), strategy), out)
 
 
 @plot.command(no_args_is_help=True)
@@ -64,13 +75,19 @@ def activation(
     poses: Count = 8,
     layout: options.Layout = None,
     channels: options.Channels = None,
+    axes: options.Axes = None,
     overwrite: options.Overwrite = False,
+    device: options.Device = None,
 ) -> None:
     """Class activation for each joint and frame."""
     from pyg_skeleton import Recognizer
+    from pyg_skeleton.devices import pick_device
 
-    draw, (first, data) = _plots(out, overwrite), _load(model, clip, layout, channels)
-    others = {str(path): Recognizer.load(path) for path in compare or []}
+    draw = _plots(out, overwrite, model, clip, layout, *compare or [])
+    first, data = _load(
+        model, clip, device, layout=layout, channels=channels, axes=axes
+    )
+    others = {str(p): Recognizer.load(p, pick_device(device)) for p in compare or []}
     models = {str(model): first} | others if others else first
     _save(draw.activation(models, data, target, poses), out)
 
@@ -84,10 +101,13 @@ def _add_picture_of_one_network(name: str, picture: str, summary: str) -> None:
         member: Member = 0,
         layout: options.Layout = None,
         channels: options.Channels = None,
+        axes: options.Axes = None,
         overwrite: options.Overwrite = False,
+        device: options.Device = None,
     ) -> None:
-        draw = getattr(_plots(out, overwrite), picture)
-        _save(draw(*_load(model, clip, layout, channels), member), out)
+        draw = getattr(_plots(out, overwrite, model, clip, layout), picture)
+        loaded = _load(model, clip, device, layout=layout, channels=channels, axes=axes)
+        _save(draw(*loaded, member), out)
 
 
 _add_picture_of_one_network("attention", "attention", "A GSTN's attention maps.")
@@ -117,25 +137,27 @@ def confusion(
     """The confusion matrix of test scores."""
     from pyg_skeleton.score_files import read_scores
 
-    _save(_plots(out, overwrite).confusion(read_scores(scores, labels)), out)
+    _save(
+        _plots(out, overwrite, scores, labels).confusion(read_scores(scores, labels)),
+        out,
+    )
 
 
-def _plots(out: Path, overwrite: bool) -> Any:
-    check_new(out, overwrite)
+def _plots(out: Path, overwrite: bool, *inputs: Path | str | None) -> Any:
+    check_new(out, overwrite, filter(None, inputs))
     from pyg_skeleton import plot
 
     return plot
 
 
 def _load(
-    model: Path, clip: Path, layout: str | None, channels: str | None
+    model: Path, clip: Path, device: str | None, **options: str | None
 ) -> tuple["Recognizer", "SkeletonData"]:
     from pyg_skeleton import Recognizer
-    from pyg_skeleton.io import read_recording
+    from pyg_skeleton.devices import pick_device
 
-    recognizer = Recognizer.load(model)
-    recording = read_recording(clip, layout, channels, recognizer.layout)
-    return recognizer, recording.clip(name=clip.stem)
+    recognizer = Recognizer.load(model, pick_device(device))
+    return recognizer, recognizer.read(clip, **options)
 
 
 def _save(picture: Any, out: Path) -> None:

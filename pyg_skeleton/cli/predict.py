@@ -1,13 +1,14 @@
 import csv
 import io
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
+from pyg_skeleton.classes import actions, titles
 from pyg_skeleton.cli import options, output
 from pyg_skeleton.files import check_new, write_whole
 
@@ -34,7 +35,7 @@ def predict(
     ] = False,
     window: Annotated[
         int | None,
-        Option(min=1, help="Frames in a window; by default, a usual training clip's."),
+        Option(min=1, help="Frames in a window; by default, a training clip's time."),
     ] = None,
     stride: Annotated[
         int | None, Option(min=1, help="Frames between windows; by default, half.")
@@ -42,42 +43,59 @@ def predict(
     top: Annotated[int, Option(min=1, help="How many classes to give.")] = 3,
     layout: options.Layout = None,
     channels: options.Channels = None,
+    axes: options.Axes = None,
+    fps: options.Fps = None,
     format: Annotated[
         Format | None, Option(case_sensitive=False, help="By default, --out's ending.")
     ] = None,
     out: Annotated[Path | None, Option(help="A .json or .csv file to write.")] = None,
     overwrite: options.Overwrite = False,
+    device: options.Device = None,
+    force: options.Force = False,
 ) -> None:
     """Label recordings.
 
-    A file that cannot be read is reported, the others are labelled, and the exit
-    status is 1.
+    Files are read as the model's training files of that format were. One that cannot
+    be read, or is plainly unlike those, is reported, the others are labelled, and the
+    exit status is 1.
     """
-    import torch
-
     from pyg_skeleton import Recognizer
-    from pyg_skeleton.io.clip import Hints
+    from pyg_skeleton.devices import pick_device
+    from pyg_skeleton.io.openpose import frame_files
     from pyg_skeleton.prediction import label, read_all
 
-    if out is not None:
-        check_new(out, overwrite, inputs=[model, *paths])
-        format = format or Format.__members__.get(out.suffix.lower()[1:])
-        if format in (None, Format.table):
-            raise ValueError(f"{out} must end in .json or .csv, or --format say which")
-    hints, errors = Hints.of(layout, channels, None), []
-    recognizer = Recognizer.load(model, "cuda" if torch.cuda.is_available() else "cpu")
-    if timeline or stride:
-        window = window or recognizer.window
+    errors: list[Exception] = []
 
     def report(error: Exception) -> None:
         errors.append(error)
         output.complain("error", error)
 
-    recordings = read_all(paths, recognizer, report, hints.layout, channels)
-    predictions = label(recognizer, recordings, per_person, window, stride)
-    records = [_record(prediction, top) for prediction in predictions]
+    clips = _find(paths, report)
+    if out is not None:
+        frames = (file for clip in clips if clip.is_dir() for file in frame_files(clip))
+        inputs = [*options.model_files(model), *clips, *frames, Path(layout or model)]
+        check_new(out, overwrite, inputs)
+        format = format or Format.__members__.get(out.suffix.lower()[1:])
+        if format in (None, Format.table):
+            raise ValueError(f"{out} must end in .json or .csv, or --format say which")
+    recognizer = Recognizer.load(model, pick_device(device))
+    recordings = read_all(
+        clips,
+        recognizer,
+        report,
+        force,
+        layout=layout,
+        channels=channels,
+        axes=axes,
+        fps=fps,
+    )
+    is_timeline = timeline or stride is not None
+    predictions = label(
+        recognizer, recordings, per_person, window, stride, is_timeline, warn=False
+    )
+    records = _records(list(predictions), top, actions(recognizer.classes))
     if format in (None, Format.table):
-        _print(records, per_person)
+        _print(records, titles(recognizer.classes))
     elif records:
         text = _as_json(records) if format == Format.json else _as_csv(records)
         if out is None:
@@ -87,37 +105,75 @@ def predict(
     raise Exit(bool(errors))
 
 
-def _record(prediction: "Prediction", top: int) -> Record:
-    best = list(prediction.probabilities.items())[:top]
-    return {
-        "file": prediction.source,
-        "person": prediction.person,
-        "first_frame": prediction.first_frame,
-        "last_frame": prediction.last_frame,
-        "label": prediction.label,
-        "probability": best[0][1] if best else None,
-        "top": dict(best),
-        "note": None if best else "no person",
-    }
+def _find(paths: list[Path], report: Callable[[Exception], None]) -> list[Path]:
+    from pyg_skeleton.io.finding import NO_KEYPOINTS, Survey
+
+    clips = []
+    for path in paths:
+        try:
+            survey = Survey(path)
+        except OSError as error:
+            report(error)
+            continue
+        clips += survey.clips
+        if not survey.clips:
+            report(
+                ValueError(
+                    "; it has ".join([f"{path} has no keypoint files", *survey.notes])
+                )
+            )
+        elif NO_KEYPOINTS in survey.unused:
+            output.complain(
+                "warning", f"not used in {path}: {survey.note(NO_KEYPOINTS)}"
+            )
+    return clips
 
 
-def _print(records: list[Record], per_person: bool) -> None:
+def _records(
+    predictions: list["Prediction"], top: int, actions: dict[str, str]
+) -> list[Record]:
+    """All with the same keys. Seconds are there if any file has a frame rate."""
+    is_timed = any(one.first_second is not None for one in predictions)
+    records = []
+    for one in predictions:
+        best = list(one.probabilities.items())[:top]
+        times = {"first_second": one.first_second, "last_second": one.last_second}
+        record = {
+            "file": one.source,
+            "person": one.person,
+            "first_frame": one.first_frame,
+            "last_frame": one.last_frame,
+            **{key: t and round(t, 3) for key, t in times.items() if is_timed},
+            "label": one.label,
+            **({"action": actions.get(one.label or "")} if actions else {}),
+            "probability": best[0][1] if best else None,
+            "top": dict(best),
+            "note": one.note,
+        }
+        records.append(record)
+    return records
+
+
+def _print(records: list[Record], names: dict[str, str]) -> None:
     rows = []
     for record in records:
         others = list(record["top"].items())[1:]
+        first, last = record.get("first_second"), record.get("last_second")
         rows.append(
-            [
-                record["file"],
-                *[record["person"] or ""] * per_person,
-                f"{record['first_frame']}-{record['last_frame']}",
-                record["label"] or "(no person)",
-                output.percent(record["probability"], 1),
-                ", ".join(f"{name} {share:.1%}" for name, share in others),
-            ]
+            {
+                "File": record["file"],
+                "Person": record["person"] or "",
+                "Frames": f"{record['first_frame']}-{record['last_frame']}",
+                "Seconds": "" if first is None else f"{first:.2f}-{last:.2f}",
+                "Class": names.get(record["label"], "(no person)"),
+                "Probability": output.percent(record["probability"], 1),
+                "Next": ", ".join(f"{names[name]} {p:.1%}" for name, p in others),
+                "Note": (record["label"] and record["note"]) or "",
+            }
         )
     if rows:
-        headings = ["File", *["Person"] * per_person, "Frames", "Class", "Probability"]
-        output.print_table([*headings, "Next"], rows)
+        headings = [key for key in rows[0] if any(row[key] for row in rows)]
+        output.print_table(headings, ([row[key] for key in headings] for row in rows))
 
 
 def _as_json(records: list[Record]) -> str:

@@ -15,6 +15,11 @@ def train(
     ] = None,
     layout: options.Layout = None,
     channels: options.Channels = None,
+    axes: options.Axes = None,
+    fps: options.Fps = None,
+    class_from: options.ClassFrom = None,
+    group_from: options.GroupFrom = None,
+    split_from: options.SplitFrom = None,
     protocol: options.Protocol = None,
     skip_bad: options.SkipBad = False,
     network: Annotated[
@@ -36,6 +41,14 @@ def train(
     batch_size: Annotated[int | None, Option(help="Over all processes.")] = None,
     lr: Annotated[float | None, Option(help="The highest learning rate.")] = None,
     flip: Annotated[bool | None, Option(help="Mirror half of the clips.")] = None,
+    people: Annotated[
+        int | None,
+        Option(
+            min=0,
+            help="How many of a clip's people count, or 0 for all; by default, as "
+            "many as the training clips have.",
+        ),
+    ] = None,
     validation: Annotated[
         float | None, Option(help="The share of training clips to hold out.")
     ] = None,
@@ -48,21 +61,24 @@ def train(
     ] = False,
     overwrite: options.Overwrite = False,
     workers: options.Workers = None,
+    device: options.Device = None,
 ) -> None:
     """Train a recognizer, and score it on the test split.
 
     The options from --network to --seed change the recipe.
     """
     from pyg_skeleton import Recognizer, training
-    from pyg_skeleton.datasets import Splits
     from pyg_skeleton.run import MODEL, Run
+    from pyg_skeleton.training.processes import Processes
     from pyg_skeleton.training.settings import init_path, resumed_settings
+    from pyg_skeleton.training.stored import open_as_run
 
     if init and (network or widths or streams or frames or stacked is not None):
         raise ValueError("With --init, the network, streams and frames are the model's")
     if output.is_main_process():  # Before the data, which can take long to prepare.
-        Run(out).check_replaceable(resume or overwrite)
-    stored = resumed_settings(out) if resume else {}
+        inputs = filter(None, [] if resume else [recipe, layout, data])
+        Run(out).check_replaceable(resume or overwrite, inputs)
+    stored = resumed_settings(out, Processes.join(device)) if resume else {}
     source = init or init_path(stored)
     base = (
         training.find_recipe(recipe)
@@ -79,25 +95,33 @@ def train(
         batch_size=batch_size,
         lr=lr,
         flip=flip,
+        people=people,
         validation=validation,
         precision=precision,
         compile=compile,
         seed=seed,
     )
-    splits = Splits.open_as(
+    splits = open_as_run(
         data,
-        stored.get("data", {}),
+        stored,
         protocol=protocol,
         layout=layout,
         channels=channels,
+        axes=axes,
+        fps=fps,
+        class_from=class_from,
+        group_from=group_from,
+        split_from=split_from,
         skip_bad=skip_bad,
-        fallback=source and Recognizer.load(source).layout,
+        fallback=source and Recognizer.load(source).reading,
     )
-    run = training.train(splits, out, chosen, init, resume, overwrite, workers)
+    run = training.train(
+        splits, out, chosen, init, resume, overwrite, workers, device=device
+    )
     if not output.is_main_process():
         return
     if "fusion" in (metrics := run.metrics):
         output.print_fusion(metrics["fusion"], metrics["fusion"]["names"])
     if metrics["accuracy"] is not None:
-        output.print_accuracy(metrics, splits.description)
+        output.print_accuracy(metrics, metrics["data"])
     output.say(f"The model is in {out / MODEL}")

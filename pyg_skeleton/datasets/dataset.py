@@ -1,7 +1,7 @@
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -9,6 +9,7 @@ from torch_geometric.data import Dataset
 
 from pyg_skeleton.data import SkeletonData
 from pyg_skeleton.datasets.store import ClipStore
+from pyg_skeleton.io.hints import Options
 from pyg_skeleton.layout import Layout
 
 Transform = Callable[[SkeletonData], SkeletonData]
@@ -21,9 +22,15 @@ class SkeletonDataset(Dataset):
         layout: The layout of the clips, before any transform.
         classes: The name of each class.
         mirror_safe: Whether a clip's mirror image is known to keep its class.
+        is_numbered: Whether the classes' numbers are the field's, so that they can
+            stand for the names.
+        group: What :meth:`subject` gives, in a word.
+        formats: The options that the files were read with, by format.
     """
 
     mirror_safe = False
+    is_numbered = True
+    group = "subject"
 
     def __init__(
         self,
@@ -36,6 +43,7 @@ class SkeletonDataset(Dataset):
         self.store = store
         self.layout = layout
         self.classes = list(classes)
+        self.formats: dict[str, Options] = {}
 
     @abstractmethod
     def includes(self, name: str) -> bool:
@@ -46,8 +54,19 @@ class SkeletonDataset(Dataset):
         """The class of the clip of this name."""
 
     def subject(self, name: str) -> str | None:
-        """Who performs the clip of this name, if that is known."""
+        """Who performs the clip of this name, or else its group, if that is known."""
         return None
+
+    def timing(self, name: str) -> tuple[int, float | None]:
+        """The step between that clip's frame numbers, and how many pass in a second."""
+        return 1, None
+
+    def only(self, names: Collection[str]) -> Self:
+        """Those of the clips that have these names."""
+        wanted = set(names)
+        return self.index_select(
+            [n for n, own in enumerate(self.names) if own in wanted]
+        )
 
     @property
     def num_classes(self) -> int:

@@ -4,36 +4,46 @@ from pathlib import Path
 from typing import Any
 
 from pyg_skeleton.datasets.dataset import Transform
-from pyg_skeleton.datasets.listed import Entry, ListedDataset, of_one_kind
-from pyg_skeleton.datasets.listing import list_clips, number_classes
+from pyg_skeleton.datasets.listed import ListedDataset, of_one_kind
+from pyg_skeleton.datasets.listing import Listing
 from pyg_skeleton.datasets.prepare import About, Preparation
 from pyg_skeleton.datasets.raw import RawFile
+from pyg_skeleton.datasets.roles import Labels, Roles
 from pyg_skeleton.datasets.store import Clips
 from pyg_skeleton.files import PathArg
 from pyg_skeleton.io import Recording
-from pyg_skeleton.io.clip import Hints
 from pyg_skeleton.io.formats import parse
-from pyg_skeleton.layout import Layout, LayoutArg
+from pyg_skeleton.io.hints import Fallback, Hints
+from pyg_skeleton.layout import LayoutArg
 
 
 class SkeletonFolder(ListedDataset):
     """Your own labelled clips, in any format that :func:`pyg_skeleton.io.read` takes.
 
-    With no split given, a fifth of the clips becomes the test split: whole subjects
-    if they are known, and otherwise some of each class. ``method`` says which.
+    With no split given, about a fifth of the clips becomes the test split. A group,
+    such as a subject or a subfolder, stays on one side, and so do clips that share
+    frames. ``method`` says how it went, and ``notes`` what was taken for what.
 
     Args:
-        root: A folder of ``<class>/<clip>`` or ``{train,val,test}/<class>/<clip>``,
-            or a CSV list with the columns ``path``, ``label``, and optionally
-            ``subject`` and ``split``.
+        root: A folder of ``<class>/<clip>``, perhaps with a level for groups and one
+            for ``train``, ``val`` and ``test``; or a CSV list with the columns
+            ``path``, ``label``, and optionally ``subject`` and ``split``.
         split: ``"train"``, ``"val"``, ``"test"`` or ``"all"``.
         transform: Applied to a clip on every access.
         layout: As for :func:`pyg_skeleton.io.read`.
         channels: Likewise.
-        fallback: The layout of files that tell none.
+        fallback: The layout of files that tell none, or a model's ``reading``.
         seed: Decides the split, where none is given.
+        axes: As for :func:`pyg_skeleton.io.read`.
+        fps: The frames a second, in place of any that the files give.
+        class_from: The column, or the level of folders from 1, that has the classes.
+            (default: as the names suggest)
+        group_from: Likewise for the groups, or ``"none"``.
+        split_from: Likewise for the splits.
         **kwargs: The options of :class:`Preparation`.
     """
+
+    is_numbered = False
 
     def __init__(
         self,
@@ -42,23 +52,29 @@ class SkeletonFolder(ListedDataset):
         transform: Transform | None = None,
         layout: LayoutArg | None = None,
         channels: str | None = None,
-        fallback: Layout | None = None,
+        fallback: Fallback = None,
         seed: int = 0,
+        axes: str | None = None,
+        fps: float | None = None,
+        class_from: str | int | None = None,
+        group_from: str | int | None = None,
+        split_from: str | int | None = None,
         **kwargs: Any,
     ) -> None:
         root, preparation = Path(root).expanduser(), Preparation(**kwargs)
-        hints, listed = Hints.of(layout, channels, fallback), list_clips(root)
-        classes, labels = number_classes(listed)
-        files = {name: _raw(clip.path) for name, clip in listed.items()}
-        entries = {
-            name: Entry(label, clip.subject, clip.split)
-            for (name, clip), label in zip(listed.items(), labels, strict=True)
-        }
+        hints, listing = (
+            Hints.of(layout, channels, fallback, axes, fps),
+            Listing.of(root),
+        )
+        labels = Labels.of(listing, Roles(class_from, group_from, split_from))
+        classes, entries = labels.classes, labels.entries
+        self.root, self.group, self.notes = root, labels.group, labels.notes
+        files = {name: _raw(path) for name, path in listing.paths.items()}
 
         def clips(about: About) -> Clips:
             about.update(classes=classes, entries=entries)
             parsed = preparation.parse(root.name, files, partial(_parse, hints), about)
-            return of_one_kind(parsed, about)
+            return of_one_kind(parsed, hints, about)
 
         state = hints.describe(), classes, entries, [f[2:] for f in files.values()]
         store = preparation.store("folder", root, state, clips)

@@ -1,77 +1,122 @@
-"""Which clips a user's data set has, by its folders or by a list, and their labels."""
+"""Which clips a user's data set has, and all that its folders or list say of each."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from pyg_skeleton.files import ReadError, reading
 from pyg_skeleton.io.clip import check_size
-from pyg_skeleton.io.formats import SUFFIXES, find_clips, natural, visible
+from pyg_skeleton.io.finding import Survey, is_predictions, natural, some_of
+from pyg_skeleton.io.formats import SUFFIXES
 from pyg_skeleton.tables import Row, cell, find_column, plain, read_rows, whole_number
 
-SPLIT_NAMES = {
-    **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["val", "valid", "validation", "dev", "eval"], "val"),
-    **dict.fromkeys(["test", "testing"], "test"),
-}
 PATH = "path", "filepath", "file", "filename", "clip"
 LABEL = "label", "class", "classname", "action"
-_PEOPLE = "subject", "performer", "participant", "signer", "person"
-SUBJECT = [name + ending for name in _PEOPLE for ending in ("", "id")]
-SPLIT = "split", "set", "subset", "partition"
 HEADER_BYTES = 2**14
 
 
-class Listed(NamedTuple):
-    path: Path
-    label: str
-    subject: str | None = None
-    split: str | None = None
+class Column(NamedTuple):
+    """A column of a list, or a level of folders, with a value or "" for each clip."""
 
+    name: str
+    values: list[str]
+    level: int | None = None
 
-def list_clips(root: Path) -> dict[str, Listed]:
-    """Each clip by its id, which is its path within the set, without the ending."""
-    if file := find_list(root):
-        with reading(file):
-            root, clips = file.parent, list(_from_list(file))
-    else:
-        clips = list(_from_folders(root)) if root.is_dir() else []
-    if not clips:
-        raise FileNotFoundError(
-            f"{root} has no clips. Expected <class>/<clip> or <split>/<class>/<clip>, "
-            f"with files ending in {', '.join(SUFFIXES)}; a CSV list of path and "
-            "label; NTU RGB+D; NW-UCLA; or another tool's prepared set"
+    def __str__(self) -> str:
+        title = (
+            f"column {self.name!r}"
+            if self.level is None
+            else f"folder level {self.name}"
         )
-    named: dict[str, Listed] = {}
-    for clip in clips:
-        path = (
-            clip.path.relative_to(root) if clip.path.is_relative_to(root) else clip.path
+        names = sorted(set(filter(None, self.values)), key=natural)
+        return f"{title} ({some_of(names) or 'empty'})"
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Folders and lists alike, as a table with a row for each clip.
+
+    Attributes:
+        source: The list, or the folder.
+        paths: Each clip by its id, which is its path within the set without the
+            ending; in natural order.
+        folders: The names of the folders that each lies in, from the top.
+        columns: A list's, but for that of the paths.
+        lines: Where a list has each clip.
+        unused: What else the folder holds, in words.
+    """
+
+    source: Path
+    paths: dict[str, Path]
+    folders: list[tuple[str, ...]]
+    columns: list[Column]
+    lines: list[int]
+    unused: list[str]
+
+    @classmethod
+    def of(cls, root: Path) -> Self:
+        columns: list[Column] = []
+        lines: list[int] = []
+        if file := find_list(root):
+            with reading(file):
+                paths, columns, lines = _read_list(file)
+            unused = _not_listed(root, {file, *paths}) if root.is_dir() else []
+            root = file.parent
+        else:
+            survey = Survey(root)
+            loose = survey.unused["clips outside any folder"]
+            paths = [path for path in survey.clips if path != root]
+            loose += (path for path in paths if path.parent == root and path.is_file())
+            paths, unused = sorted(set(paths) - set(loose)), survey.notes
+        if not paths:
+            raise FileNotFoundError(
+                f"{root} has no clips. Expected <class>/<clip> or <split>/<class>/"
+                f"<clip>, with files ending in {', '.join(SUFFIXES)}; a CSV list of "
+                "path and label; NTU RGB+D; NW-UCLA; or another tool's prepared set"
+                + "".join(f"\n  It has {note}" for note in unused)
+            )
+
+        rows: dict[str, int] = {}
+        for row, path in enumerate(paths):
+            own = path.relative_to(root) if path.is_relative_to(root) else path
+            name = (own if path.is_dir() else own.with_suffix("")).as_posix()
+            if rows.setdefault(name, row) != row:
+                raise ReadError(f"{paths[rows[name]]} and {path} are one clip, twice")
+        rows = {name: rows[name] for name in sorted(rows, key=natural)}
+        return cls(
+            file or root,
+            {name: paths[row] for name, row in rows.items()},
+            [tuple(name.split("/")[:-1]) for name in rows],
+            [Column(c.name, [c.values[row] for row in rows.values()]) for c in columns],
+            [lines[row] for row in rows.values()] if lines else [],
+            unused,
         )
-        name = (path if clip.path.is_dir() else path.with_suffix("")).as_posix()
-        if named.setdefault(name, clip) is not clip:
-            raise ReadError(f"{named[name].path} and {clip.path} are one clip, twice")
-    return dict(sorted(named.items(), key=lambda item: natural(item[0])))
 
+    @property
+    def is_list(self) -> bool:
+        return bool(self.lines)
 
-def number_classes(clips: dict[str, Listed]) -> tuple[list[str], list[int]]:
-    """The classes in natural order, and each clip's. Letter case makes no new class,
-    unless two folders side by side differ in nothing else."""
-    labels = [clip.label for clip in clips.values()]
-    folders = {(c.split, c.label) for c in clips.values() if c.label in c.path.parts}
-    by_case = len({(split, name.casefold()) for split, name in folders}) < len(folders)
-    keys = labels if by_case else [label.casefold() for label in labels]
-    spellings = dict(sorted(zip(keys, labels, strict=True)))
-    order = {key: at for at, key in enumerate(sorted(spellings, key=natural))}
-    return [spellings[key] for key in order], [order[key] for key in keys]
+    @property
+    def levels(self) -> list[Column]:
+        """The folders as columns, named by their number from 1."""
+        return [
+            Column(str(at + 1), ["".join(own[at : at + 1]) for own in self.folders], at)
+            for at in range(max(map(len, self.folders)))
+        ]
+
+    def find(self, names: Sequence[str]) -> Column | None:
+        """The column under the first of these plain names that the list has."""
+        at = find_column(Row(1, [column.name for column in self.columns]), names)
+        return None if at is None else self.columns[at]
 
 
 def find_list(root: Path) -> Path | None:
-    """The list of clips that ``root`` is, or holds."""
+    """The list of clips that ``root`` is, or holds. Predictions count only if named."""
     if root.is_file():
         return root if root.suffix.lower() in (".csv", ".tsv", ".txt") else None
-    tables = [path for path in visible(root) if path.suffix.lower() in (".csv", ".tsv")]
+    tables = sorted(filter(Path.is_file, root.glob("[!.]*.[cCtT][sS][vV]")))
     lists = list(islice(filter(_is_list, tables), 2))
     if len(lists) > 1:
         raise ValueError(f"{lists[0]} and {lists[1]} both list clips. Name one of them")
@@ -82,37 +127,43 @@ def _is_list(path: Path) -> bool:
     with open(path, "rb") as file:
         start = file.read(HEADER_BYTES).decode(errors="ignore").encode()
     with reading(path):
-        return any(map(_is_header, read_rows(start)))
+        return not is_predictions(start) and any(map(_is_header, read_rows(start)))
 
 
 def _is_header(row: Row) -> bool:
-    return None not in (find_column(row, PATH), find_column(row, LABEL))
+    return find_column(row, PATH) is not None and find_column(row, LABEL) is not None
 
 
-def _from_list(file: Path) -> Iterator[Listed]:
+def _read_list(file: Path) -> tuple[list[Path], list[Column], list[int]]:
     check_size(file.stat().st_size)
-    rows = read_rows(file.read_bytes())
-    if (header := next(filter(_is_header, rows), None)) is None:
+    rows = list(read_rows(content := file.read_bytes()))
+    named = [
+        row for row in rows[:100] if _plain_cells(row) & set(PATH) and row.cells[1:]
+    ]
+    if (header := next(filter(_is_header, rows), next(iter(named), None))) is None:
         raise ValueError("a list of clips needs a header with 'path' and 'label'")
-    wanted = {
-        "path": PATH,
-        "label": LABEL,
-        "subject": SUBJECT,
-        "split": SPLIT,
-    }
-    columns = {key: find_column(header, names) for key, names in wanted.items()}
+    rows, at = rows[rows.index(header) + 1 :], find_column(header, PATH)
     for row in rows:
-        cells = {key: cell(row, at) for key, at in columns.items() if at is not None}
-        if empty := [key for key, text in cells.items() if not text]:
-            raise ValueError(f"line {row.line} has no {empty[0]}")
+        if not cell(row, at):
+            raise ValueError(f"line {row.line} has no path")
         if any(row.cells[len(header.cells) :]):
             raise ValueError(f"line {row.line} has more cells than the header")
-        if (split := cells.get("split")) and not split_named(split):
-            raise ValueError(f"line {row.line}: {split!r} is not train, val or test")
-        path = file.parent / cells["path"].replace("\\", "/")
-        subject = _plain_name(cells.get("subject", "")).casefold() or None
-        label = _plain_name(cells["label"])
-        yield Listed(path, label, subject, split_named(split or ""))
+    texts = [cell(row, at).replace("\\", "/") for row in rows]
+    folder, skipped = file.parent, {at}
+    if is_predictions(content[:HEADER_BYTES]):
+        # Its people are tracks, and its paths start where the command was run.
+        skipped.add(find_column(header, ["person"]))
+        folder = folder if all((folder / t).exists() for t in texts) else Path()
+    columns = [
+        Column(name, [_plain_name(cell(row, column)) for row in rows])
+        for column, name in enumerate(header.cells)
+        if column not in skipped and name
+    ]
+    return [folder / text for text in texts], columns, [row.line for row in rows]
+
+
+def _plain_cells(row: Row) -> set[str]:
+    return set(map(plain, row.cells))
 
 
 def _plain_name(text: str) -> str:
@@ -121,41 +172,9 @@ def _plain_name(text: str) -> str:
     return " ".join(text.split()) if number is None else str(number)
 
 
-def split_named(name: str) -> str | None:
-    """The split that a name such as ``Training_set`` stands for, if any."""
-    return SPLIT_NAMES.get(re.sub("(set|data|split)$", "", plain(name)))
-
-
-def _from_folders(root: Path) -> Iterator[Listed]:
-    clips = {path: path.relative_to(root).parts[:-1] for path in find_clips(root)}
-    clips = {path: folders for path, folders in clips.items() if folders}
-    while _has_wrapper(set(clips.values())):
-        clips = {path: folders[1:] for path, folders in clips.items()}
-    level = _level_of_splits(set(clips.values()))
-    for path, folders in clips.items():
-        if level is None:
-            yield Listed(path, folders[0])
-        elif len(folders) > 1 and (split := split_named(folders[level])):
-            yield Listed(path, folders[1 - level], None, split)
-        else:
-            form = ["<split>/<class>", "<class>/<split>"][level]
-            raise ReadError(
-                f"{path} is not in {form}/ as the others are, where the split is "
-                "train, val or test"
-            )
-
-
-def _has_wrapper(places: set[tuple[str, ...]]) -> bool:
-    """Unpacking an archive puts its folders in one more."""
-    is_deep = all(len(folders) > 1 for folders in places)
-    is_one = len({folders[0] for folders in places}) == 1
-    return is_deep and is_one and _level_of_splits(places) != 0
-
-
-def _level_of_splits(places: set[tuple[str, ...]]) -> int | None:
-    """Whether the splits' folders are above the classes' (0) or inside them (1)."""
-    deep = [folders for folders in places if len(folders) > 1]
-    for level in 0, 1:
-        if any(split_named(folders[level]) for folders in deep):
-            return level
-    return 0 if all(split_named(folders[0]) for folders in places) else None
+def _not_listed(root: Path, listed: set[Path]) -> list[str]:
+    survey = Survey(root)
+    survey.unused = {
+        "files that the list lacks": [p for p in survey.clips if p not in listed]
+    }
+    return survey.notes

@@ -5,11 +5,12 @@ from os.path import dirname
 from pathlib import Path
 from typing import Any, Literal
 
+from pyg_skeleton.classes import NTU_CLASSES
 from pyg_skeleton.datasets.dataset import SkeletonDataset, Transform, check_choice
 from pyg_skeleton.datasets.generated import MARKER
 from pyg_skeleton.datasets.prepare import Preparation
 from pyg_skeleton.datasets.raw import RawFile, RawReader, by_clip_name, find_files
-from pyg_skeleton.io.ntu import parse_ntu
+from pyg_skeleton.io.ntu import NTU_FPS, parse_ntu
 from pyg_skeleton.layout import Layout
 
 DATA_URL = "https://rose1.ntu.edu.sg/dataset/actionRecognition/"
@@ -82,8 +83,7 @@ class NTU(SkeletonDataset):
         store = Preparation(**kwargs).store_of_bytes(
             f"NTU-{size}", root, files, parse_ntu
         )
-        classes = [f"A{action:03}" for action in range(1, size + 1)]
-        super().__init__(store, Layout.named("ntu25"), classes, transform)
+        super().__init__(store, Layout.named("ntu25"), NTU_CLASSES[:size], transform)
 
     @staticmethod
     def split_of(name: str, protocol: str) -> Literal["train", "test"] | None:
@@ -108,6 +108,9 @@ class NTU(SkeletonDataset):
 
     def subject(self, name: str) -> str:
         return f"P{_numbers(name)[2]:03}"
+
+    def timing(self, name: str) -> tuple[int, float]:
+        return 1, NTU_FPS
 
 
 def _num_classes(protocol: str) -> int:

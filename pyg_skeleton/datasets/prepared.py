@@ -9,17 +9,19 @@ from zipfile import ZipFile
 
 import numpy as np
 
+from pyg_skeleton.classes import numbered
 from pyg_skeleton.datasets.dataset import Transform
-from pyg_skeleton.datasets.listed import Entry, ListedDataset, of_one_kind
-from pyg_skeleton.datasets.listing import SPLIT_NAMES
+from pyg_skeleton.datasets.listed import ListedDataset, of_one_kind
 from pyg_skeleton.datasets.prepare import About, Preparation
+from pyg_skeleton.datasets.roles import SPLIT_NAMES, Entry
 from pyg_skeleton.datasets.store import Clips
 from pyg_skeleton.files import PathArg, reading
 from pyg_skeleton.io import Recording
 from pyg_skeleton.io.arrays import read_header, read_values, split_channels
-from pyg_skeleton.io.clip import Hints, check_frames, check_shape, mark_missing
+from pyg_skeleton.io.clip import check_frames, check_shape, mark_missing
+from pyg_skeleton.io.hints import Fallback, Hints
 from pyg_skeleton.io.poses import place
-from pyg_skeleton.layout import Layout, LayoutArg
+from pyg_skeleton.layout import LayoutArg
 from pyg_skeleton.pickles import load_pickle
 from pyg_skeleton.scores import NPZ_ERRORS, class_numbers
 
@@ -54,7 +56,9 @@ class PreparedSet(ListedDataset):
         transform: Applied to a clip on every access.
         layout: As for :func:`pyg_skeleton.io.read`.
         channels: Likewise.
-        fallback: The layout, if the files tell none.
+        fallback: The layout, if the files tell none, or a model's ``reading``.
+        axes: As for :func:`pyg_skeleton.io.read`.
+        fps: The frames a second.
         **kwargs: The options of :class:`Preparation`.
     """
 
@@ -66,16 +70,19 @@ class PreparedSet(ListedDataset):
         transform: Transform | None = None,
         layout: LayoutArg | None = None,
         channels: str | None = None,
-        fallback: Layout | None = None,
+        fallback: Fallback = None,
+        axes: str | None = None,
+        fps: float | None = None,
         **kwargs: Any,
     ) -> None:
-        root, hints = Path(root).expanduser(), Hints.of(layout, channels, fallback)
+        hints = Hints.of(layout, channels, fallback, axes, fps).for_format("prepared")
+        root = Path(root).expanduser()
         root = root.parent if _ARRAY_NAME.fullmatch(root.name) else root
         files = sorted(root.glob("*_*.*")) if root.is_dir() else [root]
         stamps = [(file.stat().st_size, file.stat().st_ctime_ns) for file in files]
 
         def clips(about: About) -> Clips:
-            return of_one_kind(_recordings(root, protocol, hints, about), about)
+            return of_one_kind(_recordings(root, protocol, hints, about), hints, about)
 
         title = "prepared" + "".join(filter(str.isalnum, protocol or ""))
         state = hints.describe(), protocol, stamps
@@ -117,7 +124,7 @@ def _recordings(
         if not entries and not about["bad"]:
             raise ValueError("it has no clips")
     last = max((entry.label for entry in entries.values()), default=0)
-    about["classes"] = [str(number) for number in range(last + 1)]
+    about["classes"] = numbered(last + 1)
 
 
 def _recording(clip: _Clip, hints: Hints) -> Recording:
@@ -139,9 +146,10 @@ def _recording(clip: _Clip, hints: Hints) -> Recording:
     channels = (
         clip.channels if clip.scores is not None or layout.name == clip.layout else None
     )
-    x, confidence = split_channels(values, hints.channels or channels)
-    recording = Recording.of_slots(*mark_missing(x, confidence), layout)
-    return recording if hints.layout is None else recording.under(hints.layout)
+    x, confidence = split_channels(
+        values, hints.channels_of(values.shape[-1]) or channels
+    )
+    return Recording.of_slots(*mark_missing(x, confidence), layout).hinted(hints)
 
 
 def _unpadded(values: np.ndarray, is_looped: bool) -> np.ndarray:

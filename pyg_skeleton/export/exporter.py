@@ -1,4 +1,5 @@
 import json
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -14,11 +15,13 @@ from pyg_skeleton.export.parts import network_graph, preprocessing_graphs
 from pyg_skeleton.export.quantize import quantize
 from pyg_skeleton.export.runtime import as_inputs, fold_constants, open_session
 from pyg_skeleton.files import PathArg, write_whole
+from pyg_skeleton.io.axes import axes_matrix
+from pyg_skeleton.profile import MismatchWarning
 from pyg_skeleton.recognizer import Recognizer
 from pyg_skeleton.training.split import Split
 from pyg_skeleton.transforms import Compose
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 TOLERANCE = 1e-3
 CALIBRATION_CLIPS = 256
 # The frames, and the people of each clip, of the batches that an export is checked on.
@@ -50,7 +53,7 @@ def export(recognizer: Recognizer, calibration: Clips | None = None) -> Export:
     """Exports a recognizer, and checks in ONNX Runtime that it gives the same.
 
     Args:
-        recognizer: The model, on the CPU.
+        recognizer: The model.
         calibration: Raw clips. If given, the networks are quantised to int8, with
             ranges from up to 256 of them.
     """
@@ -88,7 +91,8 @@ class Change(NamedTuple):
 def int8_change(recognizer: Recognizer, exported: Export, clips: Clips) -> Change:
     """What quantising has done on labelled clips."""
     split = Split.of(clips, recognizer.classes).through(recognizer.admit)
-    before = recognizer.predict(split).argmax(1).numpy()
+    with warnings.catch_warnings(action="ignore", category=MismatchWarning):
+        before = recognizer.predict(split).argmax(1).numpy()
     after = exported.predict(split).argmax(1)
     shares = (
         (a == b).mean()
@@ -105,10 +109,19 @@ def _whole(recognizer: Recognizer, parts: list) -> onnx.ModelProto:
         "classes": classes,
         "layout": recognizer.layout.to_dict(),
         "window": recognizer.window,
+        "seconds": recognizer.profile and recognizer.profile.seconds,
+        "people": recognizer.people,
+        "axes": _array_axes(recognizer),
     }
     onnx.helper.set_model_props(model, {k: json.dumps(v) for k, v in metadata.items()})
     onnx.checker.check_model(model)
     return model
+
+
+def _array_axes(recognizer: Recognizer) -> list[list[float]] | None:
+    """The matrix that the model's training arrays were multiplied by when read."""
+    axes = recognizer.reading.formats.get("array", {}).get("axes")
+    return axes and axes_matrix(axes).tolist()
 
 
 def _check(model: onnx.ModelProto, recognizer: Recognizer) -> float:
@@ -117,7 +130,8 @@ def _check(model: onnx.ModelProto, recognizer: Recognizer) -> float:
         clips = [_made_up(recognizer, count, frames, rng) for count in people]
         nobody = torch.zeros(len(recognizer.classes))
         rows = [
-            nobody if row is None else row for row in recognizer.predict_each(clips)
+            nobody if row is None else row
+            for row in recognizer.predict_each(clips, warn=False)
         ]
         actual = session.run(None, as_inputs(clips))[0]
         errors.append(np.abs(actual - torch.stack(rows).numpy()).max())

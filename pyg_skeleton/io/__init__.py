@@ -2,7 +2,8 @@
 
 from pyg_skeleton.files import ReadError
 from pyg_skeleton.io.arrays import from_frames
-from pyg_skeleton.io.formats import find_clips, read, read_recording
+from pyg_skeleton.io.finding import find_clips
+from pyg_skeleton.io.formats import read, read_recording
 from pyg_skeleton.io.recording import Recording
 
 __all__ = [

@@ -11,15 +11,8 @@ from numpy.lib import format as npy
 from numpy.typing import ArrayLike
 
 from pyg_skeleton.data import looks_like_confidence
-from pyg_skeleton.io.clip import (
-    Arrays,
-    Hints,
-    check_channels,
-    check_shape,
-    check_size,
-    mark_missing,
-    track_id,
-)
+from pyg_skeleton.io.clip import Arrays, check_shape, check_size, mark_missing, track_id
+from pyg_skeleton.io.hints import Hints, check_channels
 from pyg_skeleton.io.recording import Recording
 from pyg_skeleton.layout import Layout, LayoutArg, find_layout
 
@@ -32,6 +25,8 @@ def from_frames(
     layout: LayoutArg,
     channels: str | None = None,
     ids: Sequence[ArrayLike | None] | None = None,
+    axes: str | None = None,
+    fps: float | None = None,
 ) -> Recording:
     """A recording from a pose estimator's output for each frame.
 
@@ -41,6 +36,8 @@ def from_frames(
         channels: ``"xy"``, ``"xyz"``, ``"xyc"`` or ``"xyzc"``, where c is confidence.
         ids: Each frame's track ids. Unless everybody has one, people are linked by
             position.
+        axes: As for :func:`read`.
+        fps: The frames a second.
     """
     if ids is not None and len(ids) != len(frames):
         raise ValueError(f"There are ids for {len(ids)} of the {len(frames)} frames")
@@ -61,7 +58,10 @@ def from_frames(
             )
         tracks += map(track_id, names)
     x, confidence = split_channels(values, channels)
-    return Recording.of_detections(at, x, confidence, layout, tracks, range(len(poses)))
+    found = Recording.of_detections(
+        at, x, confidence, layout, tracks, range(len(poses))
+    )
+    return found.hinted(Hints(axes=axes, fps=fps))
 
 
 def as_people(frame: ArrayLike, layout: Layout) -> np.ndarray:
@@ -133,7 +133,8 @@ def parse_npy(content: bytes, hints: Hints) -> Recording:
     people, frames = shape[:2] if len(shape) == 4 else (1, shape[0])
     if people > max(frames, FEW_PEOPLE):
         raise ValueError(f"{list(shape)} must have people first, and then frames")
-    if len(shape) == 4 and people == 3 and shape[3] <= 2 and hints.channels is None:
+    could_be_stgcn = len(shape) == 4 and people == 3 and shape[3] <= 2
+    if could_be_stgcn and not hints.channels_of(shape[3]):
         raise ValueError(
             f"{list(shape)} could be ST-GCN's [channels, frames, joints, people]. If "
             "so, swap the first and last axes; if not, give the channels as 'xy'"
@@ -146,9 +147,8 @@ def parse_npy(content: bytes, hints: Hints) -> Recording:
     values = values.reshape(people, frames, *values.shape[-2:])
     if not frames:
         values = np.zeros((0, 1, *values.shape[-2:]))
-    return Recording.of_slots(
-        *mark_missing(*split_channels(values, hints.channels)), layout
-    )
+    x, confidence = split_channels(values, hints.channels_of(values.shape[-1]))
+    return Recording.of_slots(*mark_missing(x, confidence), layout)
 
 
 def by_joint(rows: np.ndarray, layout: Layout) -> np.ndarray:

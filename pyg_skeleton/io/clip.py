@@ -2,74 +2,19 @@
 and its caller adds the file's name."""
 
 import re
-from dataclasses import asdict, dataclass
-from typing import Any, Self
 
 import numpy as np
-
-from pyg_skeleton.layout import Layout, LayoutArg, find_layout
 
 MAX_FILE_BYTES = 2**30
 MAX_FRAMES = 250_000
 MAX_FRAME_NUMBER = 10**9 - 1
 MAX_PEOPLE = 100
 MAX_NODES = 100_000_000
-CHANNELS = "xy", "xyz", "xyc", "xyzc"
+# Finding nobody, some tools still write a pose, whose mean score is below this.
+GHOST = 0.1
 
 Arrays = tuple[np.ndarray, np.ndarray]
 """Coordinates ``[M, T, V, C]`` and confidence ``[M, T, V]``, both float32."""
-
-
-@dataclass(frozen=True)
-class Hints:
-    """What the user says of a file. ``fallback`` serves if nothing gives a layout."""
-
-    layout: Layout | None = None
-    channels: str | None = None
-    fallback: Layout | None = None
-
-    def __post_init__(self) -> None:
-        check_channels(self.channels)
-
-    @classmethod
-    def of(
-        cls, layout: LayoutArg | None, channels: str | None, fallback: Layout | None
-    ) -> Self:
-        return cls(None if layout is None else find_layout(layout), channels, fallback)
-
-    def describe(self) -> dict[str, Any]:
-        return asdict(self)
-
-    def over(self, usual: str | None, num_joints: int) -> Layout:
-        """For a format that usually has one layout, but is written for others too.
-
-        A given layout of as many joints comes first, unless it only reorders them.
-        """
-        if usual is None:
-            return self.given_layout(num_joints)
-        own, given = Layout.named(usual), self.layout
-        if given is None or given.num_joints != num_joints:
-            return own
-        return own if set(given.joints) == set(own.joints) else given
-
-    def given_layout(self, num_joints: int | None = None) -> Layout:
-        """For a file that does not say which joints it has."""
-        if (layout := self.layout or self.fallback) is None:
-            raise ValueError(
-                f"it does not say which {f'{num_joints} ' if num_joints else ''}joints "
-                f"it has. Give the layout: a JSON file, or one of {Layout.names()}"
-            )
-        if num_joints not in (None, layout.num_joints):
-            raise ValueError(
-                f"it has {num_joints} joints, and layout {layout.name!r} has "
-                f"{layout.num_joints}"
-            )
-        return layout
-
-
-def check_channels(channels: str | None) -> None:
-    if channels not in (None, *CHANNELS):
-        raise ValueError(f"'channels' must be in {CHANNELS} (got {channels!r})")
 
 
 def check_size(num_bytes: int) -> None:
@@ -124,7 +69,8 @@ def infer_missing(x: np.ndarray) -> Arrays:
 
 def mark_missing(x: np.ndarray, confidence: np.ndarray | None = None) -> Arrays:
     """For ``[..., V, C]`` poses in any space. Besides a joint of no confidence or with
-    a NaN, one at zero is missing, unless the pose was centred on it."""
+    a NaN, one at zero is missing, unless the pose was centred on it. So are all those
+    of a pose whose confidence is near zero throughout."""
     x = np.asarray(x, np.float32)
     at_zero = np.abs(x) @ np.ones(x.shape[-1], np.float32) == 0
     x, seen = infer_missing(x)
@@ -134,6 +80,7 @@ def mark_missing(x: np.ndarray, confidence: np.ndarray | None = None) -> Arrays:
         return x, seen
     confidence = np.asarray(confidence, np.float32)
     seen = np.where(np.isfinite(confidence) & (confidence * seen > 0), confidence, 0)
+    seen[seen.sum(-1) < (GHOST - 1e-6) * np.count_nonzero(seen, axis=-1)] = 0
     return np.where(seen[..., None] > 0, x, 0), seen
 
 

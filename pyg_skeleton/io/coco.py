@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pyg_skeleton.io.clip import Hints
+from pyg_skeleton.io.hints import Hints
 from pyg_skeleton.io.poses import Poses, last_number, place, triples
 from pyg_skeleton.io.recording import Recording
 from pyg_skeleton.layout import Layout

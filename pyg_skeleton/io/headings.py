@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import takewhile
 
-from pyg_skeleton.io.clip import Hints
+from pyg_skeleton.io.hints import Hints
 from pyg_skeleton.layout import Layout
 from pyg_skeleton.tables import Row
 

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from pyg_skeleton.io.clip import Hints, frame_number
+from pyg_skeleton.io.clip import frame_number
+from pyg_skeleton.io.hints import Hints
 from pyg_skeleton.io.poses import Poses, numbers, place
 from pyg_skeleton.io.recording import Recording
 from pyg_skeleton.layout import Layout

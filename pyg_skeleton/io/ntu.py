@@ -7,6 +7,7 @@ import numpy as np
 from pyg_skeleton.io.bodies import Track, select_people
 from pyg_skeleton.io.clip import Arrays, check_frames, infer_missing
 
+NTU_FPS = 30.0
 NUM_JOINTS = 25
 BODY_FIELDS = 10
 JOINT_FIELDS = 12

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from pyg_skeleton.io.clip import Hints, check_frames, check_size
+from pyg_skeleton.io.clip import check_frames, check_size
+from pyg_skeleton.io.hints import Hints
 from pyg_skeleton.io.poses import Poses, last_number, load_json, place, triples
 from pyg_skeleton.io.recording import Recording
 from pyg_skeleton.layout import Layout

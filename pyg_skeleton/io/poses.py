@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from pyg_skeleton.io.clip import MAX_FRAME_NUMBER, Hints, frame_number, track_id
+from pyg_skeleton.io.clip import MAX_FRAME_NUMBER, frame_number, track_id
+from pyg_skeleton.io.hints import Hints
 from pyg_skeleton.io.recording import Recording
 from pyg_skeleton.layout import Layout
 

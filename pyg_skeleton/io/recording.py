@@ -9,10 +9,15 @@ import numpy as np
 import torch
 
 from pyg_skeleton.data import SkeletonData
-from pyg_skeleton.io.clip import check_shape, mark_missing
+from pyg_skeleton.io.axes import change_axes
+from pyg_skeleton.io.clip import Arrays, check_shape, mark_missing
 from pyg_skeleton.io.headings import joint_key
-from pyg_skeleton.io.tracking import MAX_GAP, link
+from pyg_skeleton.io.hints import Hints
+from pyg_skeleton.io.tracking import MAX_GAP, join_tracks, link
 from pyg_skeleton.layout import Layout
+
+SPARE_SLOTS = 32
+SPARE_NODES = 20_000_000
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -26,6 +31,11 @@ class Recording:
         track: ``[M, T]``: an index into ``ids``, or -1 where a slot is empty.
         ids: Each track's id: the file's own, or else a number.
         frames: The number that each of the T frames has in the file.
+        person: For each track, the one that it continues, or itself; ``None`` if each
+            slot has one person throughout.
+        fps: How many frame numbers pass in a second, if that is known.
+        start: The time of frame 0, in seconds.
+        format: The name of the file's format.
     """
 
     x: np.ndarray
@@ -34,6 +44,10 @@ class Recording:
     track: np.ndarray
     ids: Sequence[str]
     frames: range
+    person: np.ndarray | None = None
+    fps: float | None = None
+    start: float = 0.0
+    format: str = ""
 
     @classmethod
     def of_slots(cls, x: np.ndarray, confidence: np.ndarray, layout: Layout) -> Self:
@@ -53,10 +67,12 @@ class Recording:
         layout: Layout,
         ids: Sequence[str | int | None] | None = None,
         empty_frames: Sequence[int] = (),
+        linked: bool = False,
     ) -> Self:
         """From ``[N, V, C]`` poses in any order, each with its frame number.
 
         People are linked by position, unless all have ids that tell them apart.
+        ``linked`` says that the ids come from such linking.
         """
         numbers = _frame_range(np.array([*frames, *empty_frames], np.int64))
         x, confidence = mark_missing(x, confidence)
@@ -68,7 +84,7 @@ class Recording:
 
         own = [None if ids is None else ids[row] for row in rows.tolist()]
         if None in own or len(set(zip(at.tolist(), own, strict=True))) < len(own):
-            own = list(map(str, link(at, x, confidence)))
+            own, linked = list(map(str, link(at, x, confidence))), True
         index = {name: number for number, name in enumerate(dict.fromkeys(own))}
         tracks = np.array([index[name] for name in own], np.int64)
         slots = _slots(at, tracks)
@@ -78,7 +94,9 @@ class Recording:
         dense = np.zeros((*shape, x.shape[-1]), np.float32)
         seen, track = np.zeros(shape, np.float32), np.full(shape[:2], -1)
         dense[slots, at], seen[slots, at], track[slots, at] = x, confidence, tracks
-        return cls(dense, seen, layout, track, list(map(str, index)), numbers)
+        is_plain = len(np.unique(slots * len(index) + tracks)) == len(index) == shape[0]
+        person = None if is_plain else join_tracks(at, tracks, x, confidence, linked)
+        return cls(dense, seen, layout, track, list(map(str, index)), numbers, person)
 
     @property
     def dimensions(self) -> int | None:
@@ -89,13 +107,39 @@ class Recording:
         self, start: int = 0, stop: int | None = None, **kwargs: object
     ) -> SkeletonData:
         """These frames, with the people who are in them; the longest seen first."""
-        frames = np.count_nonzero(self.track[:, start:stop] >= 0, axis=1)
-        slots = np.argsort(-frames, kind="stable")[: np.count_nonzero(frames)]
-        x, confidence = (
-            torch.from_numpy(array[slots, start:stop]).to(torch.get_default_dtype())
-            for array in (self.x, self.confidence)
+        x, confidence = self.arrays(start, stop)
+        order = np.argsort(-confidence.any(-1).sum(1), kind="stable")
+        tensors = (
+            torch.from_numpy(array[order]).to(torch.get_default_dtype())
+            for array in (x, confidence)
         )
-        return SkeletonData(**kwargs).set_dense(x, confidence, self.layout)
+        return SkeletonData(**kwargs).set_dense(
+            next(tensors), next(tensors), self.layout
+        )
+
+    def arrays(self, start: int = 0, stop: int | None = None) -> Arrays:
+        """These frames with a slot for each person, since two who shared one would
+        look like one who moves. In a long stream of people, the briefest do share."""
+        x, confidence, track = (
+            array[:, start:stop] for array in (self.x, self.confidence, self.track)
+        )
+        slots, at = np.nonzero(track >= 0)
+        if self.person is None:
+            return x[np.unique(slots)], confidence[np.unique(slots)]
+        who = np.unique(self.person[track[slots, at]], return_inverse=True)[1]
+        rank = np.argsort(np.argsort(-np.bincount(who), kind="stable"))[who]
+        room = len(x) + min(SPARE_SLOTS, SPARE_NODES // max(1, confidence[:1].size))
+        kept, rows = np.unique(
+            np.where(rank < room, rank, room + slots), return_inverse=True
+        )
+        apart = np.zeros((len(kept), *x.shape[1:]), np.float32)
+        seen = np.zeros(apart.shape[:-1], np.float32)
+        apart[rows, at], seen[rows, at] = x[slots, at], confidence[slots, at]
+        return apart, seen
+
+    def seconds(self, frame: int) -> float | None:
+        """The time of a frame number, if the frame rate is known."""
+        return None if self.fps is None else self.start + frame / self.fps
 
     def people(self) -> Iterator["Recording"]:
         """Each track alone, from its first frame to its last."""
@@ -109,7 +153,16 @@ class Recording:
             x[0, at[rows] - first] = self.x[slots[rows], at[rows]]
             seen[0, at[rows] - first] = self.confidence[slots[rows], at[rows]]
             alone = Recording.of_slots(x, seen, self.layout)
-            yield replace(alone, ids=[name], frames=self.frames[first : last + 1])
+            frames = self.frames[first : last + 1]
+            yield replace(
+                alone, ids=[name], frames=frames, fps=self.fps, start=self.start
+            )
+
+    def hinted(self, hints: Hints) -> Self:
+        """With the layout, axes and frame rate that the hints ask for."""
+        own = self if hints.layout is None else self.under(hints.layout)
+        x = change_axes(own.x, hints.axes)
+        return replace(own, x=x, fps=hints.rate(own.fps), format=hints.format)
 
     def under(self, layout: Layout) -> Self:
         """With the joints of this layout, by name. A layout of the user's own that has
@@ -151,7 +204,7 @@ def _frame_range(numbers: np.ndarray) -> range:
 
 def _slots(at: np.ndarray, tracks: np.ndarray) -> np.ndarray:
     """Each detection's slot. A track holds one until it ends or pauses for long."""
-    if np.diff(at).all():  # A lone person whose pose jumps must not become two.
+    if np.diff(at).all():
         return np.zeros(len(at), np.int64)
     order = np.lexsort((at, tracks))
     starts = np.diff(tracks[order], prepend=-1) != 0

@@ -1,8 +1,8 @@
 """Tables of keypoints: wide, with a row for a pose, or long, with one for a joint."""
 
 from array import array
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from operator import itemgetter
 from typing import SupportsIndex
@@ -13,7 +13,6 @@ from pyg_skeleton.io.arrays import by_joint, split_channels
 from pyg_skeleton.io.clip import (
     MAX_FRAME_NUMBER,
     Arrays,
-    Hints,
     check_shape,
     frame_number,
     track_id,
@@ -26,8 +25,10 @@ from pyg_skeleton.io.headings import (
     match_joints,
     words,
 )
+from pyg_skeleton.io.hints import Hints
 from pyg_skeleton.io.poses import last_number, place
 from pyg_skeleton.io.recording import Recording
+from pyg_skeleton.io.timing import UNITS, Timing, seconds, unit_of
 from pyg_skeleton.layout import Layout
 from pyg_skeleton.tables import Numbers, Row, cell, find_column, read_rows
 
@@ -41,14 +42,10 @@ def _spellings(*stems: str) -> list[str]:
 
 FRAME = _spellings("frame", "frames", "image")
 TIME = [
-    "time",
-    "timestamp",
-    "t",
-    "times",
-    "timems",
-    "timestampms",
-    "timesec",
-    "seconds",
+    stem + unit
+    for stem in ("time", "timestamp", "t", "times", "")
+    for unit in ("", *UNITS)
+    if stem or len(unit) > 3
 ]
 JOINT = _spellings("joint", "landmark", "keypoint", "bodypart", "point", "kp")
 PERSON = _spellings("track", "person", "individual", "body")
@@ -63,6 +60,7 @@ def parse_table(content: bytes, hints: Hints) -> Recording:
             headings = full_headings(row, top[index - 1] if index else None)
             joints = joint_columns(headings)
         if joints:
+            hints = hints.for_format("table")
             table = _Table(Row(row.line, headings), chain(top[index + 1 :], rows))
             is_long = (
                 len(joints) == 1 and table.find([*JOINT, "name", "id"]) is not None
@@ -72,7 +70,7 @@ def parse_table(content: bytes, hints: Hints) -> Recording:
                 return _long(table, lone_confidence(headings) | columns, hints)
             layout, names = match_joints(list(joints), hints)
             return _wide(table, [joints[name] for name in names], layout, hints)
-    return _bare(top, rows, hints)
+    return _bare(top, rows, hints.for_format("numbers"))
 
 
 @dataclass
@@ -115,18 +113,25 @@ class _Table:
                 raise self.error(-1, f"{heading!r} has several clips. Give each a file")
         return np.frombuffer(values, np.float32).reshape(-1, len(numeric)), texts
 
-    def frames(self, texts: list[str]) -> np.ndarray:
-        """Frame numbers from the frame column, the order of times, or that of rows."""
-        if self.find(FRAME) is None and self.find(TIME) is None:
-            return np.arange(len(texts))
-        is_time = self.find(FRAME) is None
-        known: dict[str, float] = {}
+    def timing(self, frames: list[str], times: list[str]) -> Timing:
+        """From the cells of the frame column and the time column, if it has them."""
+        clock = self.find(TIME)
+        unit = unit_of(cell(self.header, clock))
+        if self.find(FRAME) is not None:
+            return Timing.of_frames(self._each(_frame, frames), seconds(times), unit)
+        if clock is None:
+            return Timing(np.arange(len(times)))
+        if "" in times:
+            raise self.error(times.index(""), "it has no time")
+        return Timing.of_times(times, unit)
+
+    def _each(self, parse: Callable[[str], int], texts: list[str]) -> np.ndarray:
+        known: dict[str, int] = {}
         for text, line in zip(texts, self.lines, strict=True):
             if text not in known:
                 with place(f"line {line}"):
-                    known[text] = _time(text, len(known)) if is_time else _frame(text)
-        numbers = np.array([known[text] for text in texts])
-        return np.unique(numbers, return_inverse=True)[1] if is_time else numbers
+                    known[text] = parse(text)
+        return np.array([known[text] for text in texts], np.int64)
 
     def error(self, row: SupportsIndex, cause: str) -> ValueError:
         return ValueError(f"line {self.lines[row]}: {cause}")
@@ -138,15 +143,6 @@ def _frame(text: str) -> int:
     except ValueError:
         return last_number(text)
     return frame_number(number)
-
-
-def _time(text: str, position: int) -> float:
-    if not text:
-        raise ValueError("it has no time")
-    try:
-        return float(text.replace(",", "."))
-    except ValueError:  # A clock's time, which the rows are taken to follow.
-        return position
 
 
 def _wide(
@@ -161,12 +157,14 @@ def _wide(
             )
     numeric = [column for columns in joints for column in columns.values()]
     person = table.find(PERSON)
-    values, (times, people) = table.read(numeric, table.find(FRAME + TIME), person)
-    frames = table.frames(times)
+    keys = table.find(FRAME), table.find(TIME), person
+    values, (numbers, times, people) = table.read(numeric, *keys)
+    frames, fps, start = table.timing(numbers, times)
     _check_one_clip(table, frames, people)
     x, confidence = _split(by_joint(values, layout), channels, layout, hints)
     ids = list(map(track_id, people))
-    return Recording.of_detections(frames, x, confidence, layout, ids)
+    found = Recording.of_detections(frames, x, confidence, layout, ids)
+    return replace(found, fps=fps, start=start, format=hints.format)
 
 
 def _check_one_clip(table: _Table, frames: np.ndarray, people: list[str]) -> None:
@@ -190,8 +188,8 @@ def _check_one_clip(table: _Table, frames: np.ndarray, people: list[str]) -> Non
 
 
 def _split(values: np.ndarray, channels: str, layout: Layout, hints: Hints) -> Arrays:
-    if len(hints.channels or "") == len(channels):
-        return split_channels(values, hints.channels)
+    if len(given := hints.channels_of(len(channels)) or "") == len(channels):
+        return split_channels(values, given)
     # A column left empty says nothing, and MediaPipe leaves a hand's at zero.
     last = values[..., -1]
     is_unused = np.isnan(last).all() or (
@@ -207,12 +205,11 @@ def _long(table: _Table, columns: Columns, hints: Hints) -> Recording:
     joint, person = table.find([*JOINT, "name", "id"]), table.find(PERSON)
     if person is None and table.find(["id"]) != joint:
         person = table.find(["id"])
-    if (time := table.find(FRAME + TIME)) is None:
+    if table.find(FRAME + TIME) is None:
         raise ValueError(f"line {table.header.line} has no column 'frame'")
-    values, (times, people, texts) = table.read(
-        list(columns.values()), time, person, joint
-    )
-    frames = table.frames(times)
+    keys = table.find(FRAME), table.find(TIME), person, joint
+    values, (numbers, times, people, texts) = table.read(list(columns.values()), *keys)
+    frames, fps, start = table.timing(numbers, times)
 
     spelled = {text: words(text.removesuffix(".0")) for text in dict.fromkeys(texts)}
     found = list(dict.fromkeys(filter(None, spelled.values())))
@@ -226,8 +223,8 @@ def _long(table: _Table, columns: Columns, hints: Hints) -> Recording:
     who, tracks = np.unique(
         [track_id(text) or "" for text in people], return_inverse=True
     )
-    keys = tracks * (MAX_FRAME_NUMBER + 1) + frames
-    _, firsts, poses = np.unique(keys, return_index=True, return_inverse=True)
+    who_and_when = tracks * (MAX_FRAME_NUMBER + 1) + frames
+    _, firsts, poses = np.unique(who_and_when, return_index=True, return_inverse=True)
     check_shape(1, 1, len(firsts) * layout.num_joints)
     rows = np.flatnonzero(joints >= 0)
     cells = poses[rows] * layout.num_joints + joints[rows]
@@ -238,7 +235,8 @@ def _long(table: _Table, columns: Columns, hints: Hints) -> Recording:
     dense[poses[rows], joints[rows]] = values[rows]
     x, confidence = _split(dense, "".join(columns), layout, hints)
     ids = list(map(track_id, who[tracks[firsts]].tolist()))
-    return Recording.of_detections(frames[firsts], x, confidence, layout, ids)
+    whole = Recording.of_detections(frames[firsts], x, confidence, layout, ids)
+    return replace(whole, fps=fps, start=start, format=hints.format)
 
 
 def _counts(row: Row) -> bool:
@@ -276,5 +274,9 @@ def _bare(top: list[Row], rest: Iterator[Row], hints: Hints) -> Recording:
                 "it has no header, and one column more than the joints take"
             )
         values = values[:, 1:]
-    x, confidence = split_channels(by_joint(values, layout), hints.channels)
-    return Recording.of_detections(range(len(x)), x, confidence, layout, ["0"] * len(x))
+    values = by_joint(values, layout)
+    x, confidence = split_channels(values, hints.channels_of(values.shape[-1]))
+    found = Recording.of_detections(
+        range(len(x)), x, confidence, layout, ["0"] * len(x)
+    )
+    return replace(found, format=hints.format)

@@ -8,6 +8,10 @@ MAX_GAP = 30
 """A person who has not been seen for more frames than this is gone."""
 MAX_JUMP = 1.0
 """How far a pose can move between sightings, in its own diagonals."""
+MAX_SHIFT = 0.25
+"""How far a person can be from where they were, if they come back with a new id."""
+BRIEF = 5
+"""A lone pose that jumps away for fewer frames than this is still the same person."""
 MAX_TRACKS = 400
 
 
@@ -71,6 +75,46 @@ def link(frames: np.ndarray, x: np.ndarray, confidence: np.ndarray) -> list[int]
     for start, stop in pairwise(starts):
         tracks += tracker.update(frames[start], x[start:stop], confidence[start:stop])
     return tracks
+
+
+def join_tracks(
+    frames: np.ndarray,
+    tracks: np.ndarray,
+    x: np.ndarray,
+    confidence: np.ndarray,
+    linked: bool,
+) -> np.ndarray:
+    """Each track's person: a track continues one that ended just before, nearby.
+
+    The poses are in the order of their frames, and tracks numbered as they appear.
+    """
+    _, firsts, lengths = np.unique(tracks, return_index=True, return_counts=True)
+    lasts = len(tracks) - 1 - np.unique(tracks[::-1], return_index=True)[1]
+    person, is_lone = np.arange(len(firsts)), np.diff(frames).all()
+    ends = lasts[:0]  # The last pose of each person who could still be continued.
+    for track, row in enumerate(firsts):
+        ends = np.array([row - 1][:row], int) if is_lone else ends
+        ends = ends[frames[row] - frames[ends] <= MAX_GAP]
+        ended = ends[frames[ends] < frames[row]]
+        shift = _shift(x[row], confidence[row], x[ended], confidence[ended])
+        if linked and is_lone:
+            is_brief = np.minimum(lengths[tracks[ended]], lengths[track]) < BRIEF
+            shift[is_brief & (frames[row] - frames[ended] < BRIEF)] = 0
+        if (shift <= MAX_SHIFT).any():
+            person[track] = person[tracks[end := ended[shift.argmin()]]]
+            ends = ends[ends != end]
+        ends = np.append(ends, lasts[track])
+    return person
+
+
+def _shift(
+    pose: np.ndarray, seen: np.ndarray, others: np.ndarray, others_seen: np.ndarray
+) -> np.ndarray:
+    """The mean distance of the joints that both have, in the pose's diagonals."""
+    shared = (seen > 0) & (others_seen > 0)
+    total = (_length(others.astype(float) - pose) * shared).sum(-1)
+    size = shared.sum(-1) * _length(np.ptp(pose[seen > 0].astype(float), axis=0))
+    return np.divide(total, size, out=np.full(len(others), np.inf), where=size > 0)
 
 
 def _length(vectors: np.ndarray) -> np.ndarray:

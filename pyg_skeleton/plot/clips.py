@@ -1,6 +1,7 @@
 """Pictures of clips."""
 
 import math
+from collections.abc import Sequence
 
 from matplotlib.animation import FuncAnimation
 from matplotlib.figure import Figure
@@ -16,8 +17,9 @@ MAX_ANIMATED = 300
 
 
 @styled
-def poses(clip: SkeletonData, count: int = 8) -> Figure:
-    """A strip of ``count`` poses, evenly spread over the clip."""
+def poses(clip: SkeletonData, count: int = 8, captions: Sequence[str] = ()) -> Figure:
+    """A strip of ``count`` poses, evenly spread over the clip. ``captions`` has one
+    for each frame."""
     view = View.of(clip)
     frames = view.moments(min(count, MAX_POSES))
     width = PANEL_HEIGHT * view.aspect(frames)
@@ -25,7 +27,7 @@ def poses(clip: SkeletonData, count: int = 8) -> Figure:
     columns = math.ceil(len(frames) / rows)
     figure = new_figure(max(columns * width, 3), rows * PANEL_HEIGHT + 0.7)
     for place, frame in enumerate(frames, 1):
-        axes = figure.add_subplot(rows, columns, place, title=f"frame {frame}")
+        axes = figure.add_subplot(rows, columns, place, title=_caption(captions, frame))
         view.draw(axes, frame)
         view.frame_axes(axes, frames, frame)
     figure.suptitle(label(clip.get("name", "")))
@@ -34,7 +36,9 @@ def poses(clip: SkeletonData, count: int = 8) -> Figure:
 
 
 @styled
-def animation(clip: SkeletonData, fps: float = 30) -> FuncAnimation:
+def animation(
+    clip: SkeletonData, fps: float = 30, captions: Sequence[str] = ()
+) -> FuncAnimation:
     """The clip in motion. Of a longer one, 300 frames are taken."""
     if not 0 < fps <= 100:
         raise ValueError(f"'fps' must be above 0, and 100 at most (got {fps})")
@@ -51,7 +55,12 @@ def animation(clip: SkeletonData, fps: float = 30) -> FuncAnimation:
     def show(frame: int) -> list:
         lines.set_segments(view.segments(frame))
         joints.set_offsets(view.points[:, frame].reshape(-1, 2))
-        title.set_text(f"{label(clip.get('name', ''))}  frame {frame}")
+        view.fade(lines, joints, frame)
+        title.set_text(f"{label(clip.get('name', ''))}  {_caption(captions, frame)}")
         return [lines, joints, title]
 
     return FuncAnimation(figure, show, frames, interval=1000 / fps)
+
+
+def _caption(captions: Sequence[str], frame: int) -> str:
+    return label(captions[frame]) if captions else f"frame {frame}"

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 from pyg_skeleton import explain
 from pyg_skeleton.checkpoint import Member
+from pyg_skeleton.classes import titles
 from pyg_skeleton.data import SkeletonData
 from pyg_skeleton.layout import Layout
 from pyg_skeleton.plot.canvas import label, new_figure, styled
@@ -109,9 +110,8 @@ def activation(
         figure.colorbar(
             colors, ax=panels, shrink=0.85, pad=0.01, label="adds to the logit"
         )
-    figure.suptitle(
-        f"{label(clip.get('name', ''))}: evidence for {label(target)}".lstrip(": ")
-    )
+    name, action = label(clip.get("name", "")), label(titles(first.classes)[target])
+    figure.suptitle(f"{name}: evidence for {action}".lstrip(": "))
     add_side_legend(figure, first.layout)
     return figure
 
@@ -206,5 +206,6 @@ def _name_joints(axes: Axes, layout: Layout, which: str) -> None:
 
 def _title(recognizer: Recognizer, clip: SkeletonData) -> str:
     probability, best = recognizer.predict(clip)[0].max(0)
-    predicted = f"{label(recognizer.classes[best])} ({probability:.0%})"
+    name = titles(recognizer.classes)[recognizer.classes[best]]
+    predicted = f"{label(name)} ({probability:.0%})"
     return f"{label(clip.get('name', ''))}: {predicted}".lstrip(": ")

@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from pyg_skeleton.classes import numbered, titles
 from pyg_skeleton.plot.canvas import label, new_figure, styled
 from pyg_skeleton.run import Run
 from pyg_skeleton.scores import Scores
@@ -71,9 +72,8 @@ def confusion(scores: Scores) -> Figure:
     )
 
     places = range(0, size, -(-size // MAX_NAMED_CLASSES))
-    names = [
-        label(scores.classes[used[at]] if scores.classes else used[at]) for at in places
-    ]
+    shown = list(titles(scores.classes or numbered(scores.values.shape[1])).values())
+    names = [label(shown[used[at]]) for at in places]
     font = 9 if is_counted else 6
     axes.set_yticks(places, names, fontsize=font)
     angle = 45 if is_counted else 90

@@ -7,17 +7,20 @@ from typing import Self
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
+from matplotlib.collections import Collection, LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from pyg_skeleton.data import SkeletonData
 from pyg_skeleton.layout import Layout
+from pyg_skeleton.orientation import directions, has_true_depth, with_nan
 
 # Told apart with any common colour blindness.
 SIDES = {"left": "#0072b2", "right": "#d55e00", "middle": "#555555"}
 TURN = math.radians(25)
-UPPER, LOWER = "head|nose|neck|shoulder", "pelvis|hip|knee|ankle|foot|heel|toe"
+# The share of poses that have to point along an axis for it to be the vertical.
+UPRIGHT = 0.05
+FAINTEST = 0.15
 
 
 def sides(layout: Layout) -> list[str]:
@@ -31,29 +34,31 @@ def sides(layout: Layout) -> list[str]:
     return [paired.get(joint, "middle") for joint in range(layout.num_joints)]
 
 
-def upward(x: np.ndarray, layout: Layout) -> np.ndarray:
-    """From the legs to the head in ``[..., V, C]`` poses, where NaN is missing; in a
-    hand or another layout, away from the root."""
-    lower, upper = (
-        [j for j, name in enumerate(layout.joints) if re.search(part, name.lower())]
-        for part in (LOWER, UPPER)
-    )
-    if not (lower and upper):
-        root = layout.center if layout.root is None else layout.root
-        lower, upper = [root], list(range(layout.num_joints))
-        if layout.spine:
-            lower, upper = ([joint] for joint in layout.spine)
-    poses = np.ma.masked_invalid(x.reshape(-1, *x.shape[-2:]))
-    low, high = (poses[:, joints].mean(1) for joints in (lower, upper))
-    return np.ma.filled((high - low).mean(0), 0)
+def _vertical(x: np.ndarray, ways: np.ndarray) -> tuple[int, int]:
+    """The axis that points up or down, and its sign. Lying for most of a clip must not
+    make the floor a wall, so y is preferred, or z where the floor is at its zero."""
+    axes = np.abs(ways).argmax(1)
+    shares = np.bincount(axes, minlength=x.shape[-1]) / max(len(ways), 1)
+    if x.shape[-1] == 2 or not len(ways):
+        candidates = [1]
+    else:
+        has_floor = abs(np.nanmin(x[..., 2])) < 0.1 * np.nanmax(x[..., 2])
+        usual = [2, 1] if has_floor else [1, 2]
+        candidates = [axis for axis in usual if shares[axis] >= UPRIGHT] or [0]
+    axis = candidates[0]
+    # In an image, y points down.
+    is_up = shares[axis] >= UPRIGHT and ways[axes == axis, axis].sum() > 0
+    return axis, 1 if is_up else -1
 
 
 @dataclass(frozen=True)
 class View:
-    """A clip on the page: ``[M, T, V, 2]`` points with y up, NaN where missing."""
+    """A clip on the page: ``[M, T, V, 2]`` points with y up, NaN where missing, and
+    perhaps each one's confidence, from 0 to 1."""
 
     points: np.ndarray
     layout: Layout
+    confidence: np.ndarray | None = None
 
     @classmethod
     def of(cls, clip: SkeletonData) -> Self:
@@ -62,23 +67,24 @@ class View:
             raise ValueError(f"There is no person in {clip.get('name', 'this clip')}")
         if clip.x.size(-1) not in (2, 3):
             raise ValueError(f"A pose has 2 or 3 coordinates, not {clip.x.size(-1)}")
-        seen = clip.dense_confidence().unsqueeze(-1) > 0
-        x = clip.dense().detach().where(seen, math.nan).cpu().double().numpy()
-        if clip.layout.name == "mediapipe33":  # Its depth is overstated severalfold.
-            x = x[..., :2]
-        up = upward(x, clip.layout)
-        if x.shape[-1] == 2:  # In an image, y points down.
-            return cls(x * [1, 1 if up[1] > abs(up[0]) else -1], clip.layout)
-        axis = int(np.abs(up).argmax()) if up.any() else 1
+        x = with_nan(clip)[..., : 3 if has_true_depth(clip.layout) else 2]
+        confidence = clip.dense_confidence().cpu().numpy()
+        confidence = confidence / max(1, np.quantile(confidence, 0.9))
+        axis, sign = _vertical(x, directions(x, clip.layout))
+        if x.shape[-1] == 2:
+            return cls(x * [1, sign], clip.layout, confidence)
         level = np.delete(x, axis, -1)
         wide = int(np.ma.masked_invalid(level).std(2).mean((0, 1)).argmax())
         # Seen from a little to the side, so that depth shows too.
         across = level @ np.roll([math.cos(TURN), math.sin(TURN)], wide)
-        points = np.stack([across, x[..., axis] * (np.sign(up[axis]) or 1)], -1)
-        # A camera that looks down makes everybody lean.
-        lean = np.clip(math.atan2(*upward(points, clip.layout)), -TURN, TURN)
+        points = np.stack([across, x[..., axis] * sign], -1)
+        # A camera that looks down makes everybody who stands lean.
+        angles = np.arctan2(*directions(points, clip.layout).T)
+        lean = np.median(near) if len(near := angles[np.abs(angles) < TURN]) else 0
         cos, sin = math.cos(lean), math.sin(lean)
-        return cls(points @ np.array([[cos, sin], [-sin, cos]]), clip.layout)
+        return cls(
+            points @ np.array([[cos, sin], [-sin, cos]]), clip.layout, confidence
+        )
 
     def moments(self, count: int) -> np.ndarray:
         """Up to ``count`` frames that have a person, evenly spread."""
@@ -133,12 +139,26 @@ class View:
             list(self.segments(frame)),
             colors=bones,
             linewidths=1.8,
-            alpha=0.45 if faint else 1,
         )
         axes.add_collection(lines)
         size = 0 if faint else self.joint_size / 4
         x, y = self.points[:, frame].reshape(-1, 2).T
-        return [lines, axes.scatter(x, y, size, joints)]
+        dots = axes.scatter(x, y, size, joints)
+        self.fade(lines, dots, frame, 0.45 if faint else 1)
+        return [lines, dots]
+
+    def fade(
+        self, lines: Collection, dots: Collection, frame: int, most: float = 1
+    ) -> None:
+        """Makes a joint as faint as its confidence is low, and its bones too."""
+        ones = np.ones(self.points.shape[:3:2])
+        own = ones if self.confidence is None else self.confidence[:, frame]
+        alpha = most * np.clip(own, FAINTEST, 1)
+        dots.set_alpha(alpha.ravel().tolist())
+        if self.layout.bones:
+            lines.set_alpha(
+                alpha[:, np.array(self.layout.bones)].min(-1).ravel().tolist()
+            )
 
     @property
     def joint_size(self) -> float:

@@ -1,5 +1,7 @@
 """Scoring labelled clips."""
 
+import warnings
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -7,18 +9,23 @@ import numpy as np
 import torch
 
 from pyg_skeleton.datasets.dataset import Clips
+from pyg_skeleton.datasets.hashes import Hashes
 from pyg_skeleton.devices import DeviceArg
+from pyg_skeleton.io.finding import some_of
 from pyg_skeleton.models import SkeletonNetwork
+from pyg_skeleton.profile import MismatchWarning
 from pyg_skeleton.progress import progress_bar
 from pyg_skeleton.recognizer import Recognizer
 from pyg_skeleton.scores import Scores
 from pyg_skeleton.training.loading import load, ordered_tasks
 from pyg_skeleton.training.processes import Processes
-from pyg_skeleton.training.split import Split, classes_of, digests
+from pyg_skeleton.training.split import Split, classes_of
 from pyg_skeleton.transforms import Compose, FitLength, Resample, SkeletonTransform
+from pyg_skeleton.transforms.base import Chain
 
 BATCH_SIZE = 64
 MAX_SAMPLINGS = 100
+ODD_SHARE = 0.1
 # A few batches are loaded before workers would have started.
 BATCHES_PER_WORKER = 8
 
@@ -41,8 +48,8 @@ def evaluate(
             takes them as they come.
         clips: A data set or a list of labelled clips. A data set's classes are
             matched to a recognizer's by name.
-        train_set: Clips that equal one of these are marked as duplicates, as are
-            those that a recognizer remembers from its training.
+        train_set: Clips that equal one of these, or share frames with one, are marked
+            as duplicates, as are those that a recognizer remembers from its training.
         samplings: For multi-clip testing with a recognizer: the logits are the
             mean over this many choices of each clip's frames.
         num_workers: Loader processes. (default: none on a CPU, up to 8 for a GPU)
@@ -61,24 +68,39 @@ def evaluate(
         scores = score(model, split, processes, num_workers, log)
     else:
         split, logits = Split.of(clips, model.classes), []
+        warn_of_mismatch(model, split)
         for member in model.members:
             total = torch.zeros(len(split), len(model.classes))
             for phase in (np.arange(samplings) + 0.5) / samplings:
                 own = _shifted(member.steps, phase) if samplings > 1 else member.steps
-                steps = [model.admit, *own]
-                prepared = split.through(Compose(steps))
+                prepared = split.through(Compose([model.admit, Chain(own)]))
                 prepared.check_fits(member.network)
                 scores = score(member.network, prepared, processes, num_workers, log)
                 total += torch.from_numpy(scores.values)
             logits.append(total / samplings)
         values = model.mean(logits).numpy()
         scores = replace(scores, values=values, classes=model.classes)
-    known = [] if train_set is None else [digests(train_set)]
+    known = [] if train_set is None else [Hashes.of(train_set).to_remember()]
     if isinstance(model, Recognizer) and len(model.trained_on):
         known.append(model.trained_on.numpy())
     if not known:
         return scores
-    return replace(scores, duplicate=np.isin(split.digests(), np.concatenate(known)))
+    return replace(scores, duplicate=split.hashes().among(np.concatenate(known)))
+
+
+def warn_of_mismatch(model: Recognizer, split: Split) -> None:
+    """A few odd clips are only named. More of them make a :class:`MismatchWarning`."""
+    clips = zip(split.names, split, strict=True) if model.profile else []
+    odd = {name: own for name, clip in clips if (own := model.mismatch(clip))}
+    if not odd:
+        return
+    axes = Counter(own.axes for own in odd.values()).most_common(1)[0][0]
+    example = next(own for own in odd.values() if own.axes == axes)
+    formats = getattr(split.clips, "formats", {}).values()
+    text = example.explained(next((o["axes"] for o in formats if "axes" in o), None))
+    text = f"In {len(odd):,} of {len(split):,} clips ({some_of(list(odd))}), {text}"
+    is_many = len(odd) > ODD_SHARE * len(split)
+    warnings.warn(text, MismatchWarning if is_many else UserWarning, stacklevel=3)
 
 
 @torch.no_grad()
@@ -101,7 +123,9 @@ def score(
     return Scores(np.concatenate(parts), split.y, split.names)
 
 
-def _shifted(steps: Sequence[SkeletonTransform], phase: float) -> list[object]:
+def _shifted(
+    steps: Sequence[SkeletonTransform], phase: float
+) -> list[SkeletonTransform]:
     """Only the first step that picks frames still has any to choose from."""
     for at, step in enumerate(steps):
         if isinstance(step, Resample | FitLength):

@@ -13,13 +13,15 @@ from pyg_skeleton.training.run_data import CLIPS_MEASURED, RunData
 from pyg_skeleton.training.split import Split
 from pyg_skeleton.training.viewpoint import viewpoint_steps
 from pyg_skeleton.transforms import (
-    Compose,
+    DropUnsureJoints,
     FitLength,
     Loop,
+    MainPeople,
     Resample,
     SkeletonTransform,
     Streams,
 )
+from pyg_skeleton.transforms.base import Chain
 from pyg_skeleton.transforms.toolboxes import ToolboxStream
 
 # Augmentation comes before the first of these.
@@ -37,7 +39,7 @@ class PlannedNetwork:
     def splits(self, data: RunData) -> dict[str, Split]:
         return {
             name: split.through(
-                Compose(self.training_steps if name == "train" else self.member.steps)
+                Chain(self.training_steps if name == "train" else self.member.steps)
             )
             for name, split in data.splits.items()
         }
@@ -65,8 +67,11 @@ def plan_networks(
 
 
 def _fresh(recipe: Recipe, data: RunData) -> PlannedNetwork:
-    steps = _with_viewpoint(recipe, data, list(recipe.steps), recipe.last_steps)
-    clip = data.splits["train"].through(Compose(steps)).sample(1)[0]
+    is_filtered = recipe.min_confidence and not recipe.as_published
+    unsure = [DropUnsureJoints(recipe.min_confidence)] if is_filtered else []
+    first = [*unsure, *_main_people(recipe, data), *recipe.steps]
+    steps = _with_viewpoint(recipe, data, first, recipe.last_steps)
+    clip = data.splits["train"].through(Chain(steps)).sample(1)[0]
     torch.manual_seed(recipe.seed)
     # Stacked streams are of very different scales.
     arguments = {"input_norm": True} if len(recipe.streams) > 1 else {}
@@ -81,8 +86,14 @@ def _fresh(recipe: Recipe, data: RunData) -> PlannedNetwork:
 
 
 def _fine_tuned(recipe: Recipe, data: RunData, source: Member) -> PlannedNetwork:
-    """The source's network and preprocessing, with the recipe's augmentation."""
-    old, steps = source.network, list(source.steps)
+    """The source's network and preprocessing, with the recipe's augmentation, for as
+    many people as the new clips have."""
+    old, steps = (
+        source.network,
+        [s for s in source.steps if not isinstance(s, MainPeople)],
+    )
+    at = sum(isinstance(step, DropUnsureJoints) for step in steps[:1])
+    steps[at:at] = _main_people(recipe, data)
     shaping = [isinstance(step, SHAPING) for step in steps]
     at = [*shaping, True].index(True)
     first = [*steps[:at], *(step for step in recipe.steps if step.is_random)]
@@ -96,6 +107,12 @@ def _fine_tuned(recipe: Recipe, data: RunData, source: Member) -> PlannedNetwork
     return _planned(recipe, network, steps)
 
 
+def _main_people(recipe: Recipe, data: RunData) -> list[SkeletonTransform]:
+    if recipe.people == 0 or (recipe.people is None and recipe.as_published):
+        return []
+    return [MainPeople(recipe.people or data.people)]
+
+
 def _with_viewpoint(
     recipe: Recipe,
     data: RunData,
@@ -103,7 +120,7 @@ def _with_viewpoint(
     last: list[SkeletonTransform],
 ) -> list[SkeletonTransform]:
     # A few frames of each clip are enough, however long it is.
-    measured = Compose([*_at_test_time(first), Resample(8, "nearest")])
+    measured = Chain([*_at_test_time(first), Resample(8, "nearest")])
     clips = data.splits["train"].through(measured).sample(CLIPS_MEASURED)
     return [*first, *viewpoint_steps(recipe, clips), *last]
 

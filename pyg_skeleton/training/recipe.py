@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from pyg_skeleton.files import PathArg, reading
 from pyg_skeleton.models import NETWORKS
+from pyg_skeleton.run import upgraded
 from pyg_skeleton.training.optimization import Optimization
 from pyg_skeleton.transforms import (
     STREAMS,
@@ -45,6 +46,11 @@ class Recipe(Optimization):
             NW-UCLA, whose classes have no side)
         validation: The share of training clips to hold out, if the data has no
             validation split. Whole performers are taken where they are known.
+        people: How many of a clip's people count, or 0 for all. (default: as many as
+            the training clips have)
+        min_confidence: A joint whose confidence is lower counts as missing.
+        as_published: Whether the ``steps`` are a paper's. On NTU RGB+D and NW-UCLA
+            nothing is then added to them, and for other data they are adapted.
         **kwargs: The settings of :class:`Optimization`.
     """
 
@@ -72,6 +78,9 @@ class Recipe(Optimization):
     roll: float = 10.0
     flip: bool | None = None
     validation: float = 0.0
+    people: int | None = None
+    min_confidence: float = 0.05
+    as_published: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -83,6 +92,10 @@ class Recipe(Optimization):
         self._require("streams", len(set(self.streams)) == len(self.streams), "unique")
         self._require("frames", isinstance(self.frames, int), "a whole number")
         self._require("validation", 0 <= self.validation < 1, "from 0 to below 1")
+        is_count = isinstance(self.people, int) and self.people >= 0
+        self._require("people", is_count or self.people is None, "a whole number")
+        self._require("min_confidence", self.min_confidence >= 0, "zero or more")
+        self._require_one_of("as_published", [True, False])
         for name in "turn", "tilt", "roll":
             self._require(name, 0 <= getattr(self, name) <= 180, "0 to 180 degrees")
         self.to_dict()  # What cannot be stored is refused before it is trained.
@@ -148,5 +161,5 @@ class Recipe(Optimization):
     def from_json(cls, path: PathArg) -> Self:
         """Reads a JSON object of settings, or a run's ``settings.json``."""
         with reading(path, KeyError, TypeError, AttributeError):
-            content = json.loads(Path(path).read_bytes())
+            content = upgraded(json.loads(Path(path).read_bytes()))
             return cls.from_dict(content.get("recipe", content))

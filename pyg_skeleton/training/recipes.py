@@ -1,13 +1,19 @@
 """The built-in recipes. docs/papers.md says which values the papers leave open."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
 import pyg_skeleton.transforms as T
+from pyg_skeleton.datasets import PreparedSet
 from pyg_skeleton.files import PathArg
 from pyg_skeleton.training.recipe import Recipe
+from pyg_skeleton.training.split import Split
+
+_PUBLIC = re.compile(r"S\d{3}C\d{3}P\d{3}R\d{3}A\d{3}|a\d\d_s\d\d_e\d\d_v\d\d")
 
 _AS_IN_THE_PAPERS = Recipe(
+    as_published=True,
     arguments={},
     stacked=False,
     turn=0,
@@ -59,6 +65,32 @@ RECIPES = {
         milestones=(10 / 80, 50 / 80),
     ),
 }
+
+
+def is_public(clips: Split) -> bool:
+    """Whether these are NTU RGB+D's or NW-UCLA's 3D clips, in any form."""
+    (clip,) = clips.sample(1)
+    if clip.layout.name not in ("ntu25", "ucla20") or clip.x.size(-1) != 3:
+        return False
+    return isinstance(clips.clips, PreparedSet) or all(map(_PUBLIC.search, clips.names))
+
+
+def adapted(recipe: Recipe, dimensions: int) -> Recipe:
+    """A paper's recipe for other data, whose place, unit and dimensions are free."""
+    steps: list[T.SkeletonTransform] = [
+        T.DropEmptyFrames(),
+        T.Center(),
+        T.NormalizeScale(),
+    ]
+    for step in recipe.steps:
+        if isinstance(step, T.RandomRotate) and dimensions == 2:
+            step = T.RandomRotate(Recipe.roll)
+        # Alignment and centring each frame would erase falling and walking.
+        if not isinstance(
+            step, T.DropEmptyFrames | T.Center | T.NormalizeScale | T.AlignAxes
+        ):
+            steps.append(step)
+    return replace(recipe, steps=tuple(steps), as_published=False)
 
 
 def find_recipe(name: PathArg) -> Recipe:

@@ -11,11 +11,21 @@ from pyg_skeleton.files import PathArg
 from pyg_skeleton.fused_run import finish_fused
 from pyg_skeleton.progress import printable
 from pyg_skeleton.recognizer import Recognizer
-from pyg_skeleton.run import HISTORY, LAST_GOOD, MODEL, SETTINGS, STATE, Run
+from pyg_skeleton.run import (
+    HISTORY,
+    LAST_GOOD,
+    MODEL,
+    SETTINGS,
+    STATE,
+    VERSION_1_RECIPE,
+    Run,
+)
+from pyg_skeleton.training.evaluation import warn_of_mismatch
 from pyg_skeleton.training.loop import Trainer
 from pyg_skeleton.training.plan import PlannedNetwork, plan_networks
 from pyg_skeleton.training.processes import Processes
 from pyg_skeleton.training.recipe import Recipe
+from pyg_skeleton.training.recipes import adapted, is_public
 from pyg_skeleton.training.run_data import RunData
 from pyg_skeleton.training.settings import (
     check_same,
@@ -25,6 +35,7 @@ from pyg_skeleton.training.settings import (
     resumed_settings,
 )
 from pyg_skeleton.training.state import State
+from pyg_skeleton.training.stored import as_stored, open_as_run, stored_split
 
 PLATEAU_VALIDATION = 0.1
 
@@ -40,7 +51,7 @@ def train(
     log: bool = True,
     device: DeviceArg = None,
 ) -> Run:
-    """Trains by a recipe, on a GPU if there is one, and writes a run folder.
+    """Trains by a recipe, and writes a run folder.
 
     Args:
         data: Raw clips, or a path for :meth:`Splits.open`.
@@ -49,9 +60,10 @@ def train(
         init: A model file to fine-tune. Its networks and preprocessing take the
             place of the recipe's, and each gets a new head.
         resume: Goes on from the last finished epoch, if ``out`` holds a run.
-        overwrite: Replaces the run in ``out``.
+        overwrite: Replaces the run in ``out``, once the new one is finished.
         num_workers: Loader processes. (default: none on a CPU, up to 8 for a GPU)
         log: Whether to show progress, and a line for each epoch.
+        device: (default: CUDA if there is one, and otherwise the CPU)
     """
     if resume and overwrite:
         raise ValueError("A run can be resumed or overwritten, but not both")
@@ -59,43 +71,58 @@ def train(
     processes.on_main(
         lambda: run.check_replaceable(resume or overwrite, filter(None, [init])),
     )
-    stored = resumed_settings(out) if resume else {}
+    stored = resumed_settings(out, processes) if resume else {}
     recipe = recipe or Recipe.from_dict(stored.get("recipe", {}))
+    if stored.get("version") == 1:
+        recipe = replace(recipe, **VERSION_1_RECIPE)
     init = init or init_path(stored)
     source = None if init is None else Recognizer.load(init)
     if not isinstance(data, Splits):
-        fallback = None if source is None else source.layout
-        data = Splits.open_as(data, stored.get("data", {}), fallback=fallback)
+        data = open_as_run(data, stored, fallback=source and source.reading)
+    names = (
+        processes.on_main(partial(stored_split, run.latest, data)) if stored else None
+    )
+    data = data if names is None else as_stored(data, names, stored)
 
     # Everything is checked before anything is written.
     recipe = _resolved(recipe, data)
-    clips = RunData.of(data, recipe.validation, source)
+    clips = RunData.of(data, recipe.validation, source, names)
+    if recipe.as_published and not is_public(clips.splits["train"]):
+        recipe = adapted(recipe, clips.splits["train"].sample(1)[0].x.size(-1))
+        steps = ", ".join(type(step).__name__ for step in recipe.steps)
+        clips.notes.append(f"The paper's steps are adapted to this data: {steps}")
     plans, origin = plan_networks(recipe, clips, source), describe_init(init, source)
     settings = describe_run(recipe, clips, plans, origin)
     with ExitStack() as stack:
 
-        def start() -> None:
-            if resume and run.is_started:
-                stack.enter_context(run.locked())
-                check_same(run, run.settings, settings)
-            else:
-                stack.enter_context(run.replaced(overwrite, settings))
+        def start() -> Run:
+            if not stored:
+                return stack.enter_context(
+                    run.replaced(overwrite, settings, resumable=True)
+                )
+            check_same(own := stack.enter_context(run.resumed()), settings, data)
+            return own
 
-        processes.on_main(start)
+        target = processes.on_main(start)
         session = _Session(clips, processes, num_workers, log)
-        session.say(clips)
+        if resume:
+            session.say(
+                f"Resuming {out}"
+                if stored
+                else f"Starting anew, since {out} holds no run to resume"
+            )
+        session.introduce(next(iter(plans.values())))
         if len(plans) == 1:
-            session.train(run, *plans.values())
+            session.train(target, *plans.values())
             return run
+        processes.on_main(partial(target.keep_split, clips.names))
         for name, plan in plans.items():
             session.say(f"Training {name}")
-            part, own = (
-                Run(run.path / name),
-                describe_run(plan.recipe, clips, {name: plan}, origin),
-            )
+            part = Run(target.path / name)
+            own = describe_run(plan.recipe, clips, {name: plan}, origin)
             processes.on_main(partial(part.write, SETTINGS, own))
             session.train(part, plan)
-        processes.on_main(partial(finish_fused, run, session.figures))
+        processes.on_main(partial(finish_fused, target, session.figures))
     return run
 
 
@@ -114,8 +141,16 @@ class _Session:
         if self.log and self.processes.is_main:
             print(printable(text), flush=True)
 
+    def introduce(self, plan: PlannedNetwork) -> None:
+        self.say(self.data)
+        if people := plan.member.people:
+            self.say(f"  People: the main {people} of each clip; --people changes that")
+        if (test := self.data.splits.get("test")) and self.processes.is_main:
+            warn_of_mismatch(self.data.recognizer(plan.member), test)
+
     def train(self, run: Run, plan: PlannedNetwork) -> None:
         processes, data, path = self.processes, self.data, run.path / STATE
+        processes.on_main(partial(run.keep_split, data.names))
         if processes.on_main(lambda: run.is_finished):
             return
         state = processes.on_main(lambda: State.load(path) if path.exists() else None)

@@ -2,13 +2,16 @@
 
 import hashlib
 import json
+import warnings
 from pathlib import Path
 from typing import Any
 
 from pyg_skeleton import __version__
+from pyg_skeleton.datasets import Splits
 from pyg_skeleton.files import PathArg
 from pyg_skeleton.recognizer import Recognizer
 from pyg_skeleton.run import Run
+from pyg_skeleton.training import version_1
 from pyg_skeleton.training.plan import PlannedNetwork
 from pyg_skeleton.training.processes import Processes
 from pyg_skeleton.training.recipe import Recipe
@@ -18,10 +21,10 @@ Settings = dict[str, Any]
 DECIDED_BY_INIT = "network", "arguments", "streams", "stacked", "frames"
 
 
-def resumed_settings(out: PathArg) -> Settings:
+def resumed_settings(out: PathArg, processes: Processes) -> Settings:
     """Those of the run in ``out``, for all processes; none if it has not started."""
     run = Run(out)
-    settings = Processes.join().on_main(lambda: run.is_started and run.settings)
+    settings = processes.on_main(lambda: run.is_started and run.latest.settings)
     if settings and "recipe" not in settings:
         raise ValueError(f"{run.path} has no training to resume")
     return settings or {}
@@ -61,11 +64,18 @@ def init_path(settings: Settings) -> str | None:
     return (settings.get("init") or {}).get("path")
 
 
-def check_same(run: Run, stored: Settings, settings: Settings) -> None:
+def check_same(run: Run, settings: Settings, data: Splits) -> None:
+    stored = run.settings
     old, new = stored["recipe"], settings["recipe"]
     changes = [f"{k} {old.get(k)} is now {new[k]}" for k in new if old.get(k) != new[k]]
     if stored["data"]["sha256"] != settings["data"]["sha256"]:
-        changes.append("the clips or their labels differ")
+        is_alike = stored["data"]["clips"] == settings["data"]["clips"]
+        if stored["version"] == 1 and is_alike and version_1.is_untouched(run, data):
+            warnings.warn(
+                "This release reads some of the run's clips better", stacklevel=3
+            )
+        else:
+            changes.append("the clips or their labels differ")
     if stored["layout"] != settings["layout"]:
         changes.append("the layout differs")
     if len({(own["init"] or {}).get("sha256") for own in (stored, settings)}) > 1:

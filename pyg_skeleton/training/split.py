@@ -1,16 +1,18 @@
 """The clips that one stage of training takes, with the checks that come before."""
 
-import hashlib
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
+from pyg_skeleton.classes import canonical, numbered
 from pyg_skeleton.data import SkeletonData, dense_batch
 from pyg_skeleton.datasets import SkeletonDataset
 from pyg_skeleton.datasets.dataset import Clips, Transform
+from pyg_skeleton.datasets.hashes import Hashes
+from pyg_skeleton.io.finding import some_of
 from pyg_skeleton.models import SkeletonNetwork
 from pyg_skeleton.transforms import Compose
 
@@ -28,11 +30,13 @@ class Split:
     transform: Transform | None = None
 
     @classmethod
-    def of(cls, clips: Clips, classes: Sequence[str]) -> Self:
+    def of(cls, clips: Clips, classes: Sequence[str] | int) -> Self:
         """Refuses a label outside the classes, and names and skips empty clips.
 
-        A data set's own classes are matched to ``classes`` by name.
+        A data set's own classes are matched to ``classes`` by name, unless that
+        is only a count.
         """
+        count = classes if isinstance(classes, int) else len(classes)
         if isinstance(clips, SkeletonDataset):
             names, labels = clips.names, _labels(clips, classes)
             people = clips.num_people.tolist()
@@ -45,10 +49,10 @@ class Split:
                 people.append(clip.num_people)
 
         for name, label in zip(names, labels, strict=True):
-            if label is None or not 0 <= label < len(classes):
+            if label is None or not 0 <= label < count:
                 raise ValueError(
                     f"Clip {name} has the label {label}, and the classes are 0 to "
-                    f"{len(classes) - 1}"
+                    f"{count - 1}"
                 )
         if not any(people):
             raise ValueError("This data set has no clip with a person in it")
@@ -91,9 +95,14 @@ class Split:
                 "which no training clip has"
             )
 
-    def digests(self) -> np.ndarray:
+    def hashes(self) -> Hashes:
         """Of the clips before this split's transform."""
-        return digests(self.clips[int(row)] for row in self.rows)
+        return Hashes.of(self.clips[int(row)] for row in self.rows)
+
+    def timing(self) -> list[tuple[int, float | None]]:
+        if isinstance(self.clips, SkeletonDataset):
+            return list(map(self.clips.timing, self.names))
+        return [(1, None)] * len(self)
 
     def subjects(self) -> list[str | None]:
         if isinstance(self.clips, SkeletonDataset):
@@ -115,39 +124,30 @@ def load_clips(
     return loaded if transform is None else list(map(transform, loaded))
 
 
-def digests(clips: Iterable[SkeletonData]) -> np.ndarray:
-    """A 64-bit hash of each clip's coordinates. Model files hold these."""
-    found = []
-    for clip in clips:
-        digest = hashlib.sha256(str(list(clip.dense().shape)).encode())
-        digest.update(clip.x.detach().cpu().float().contiguous().numpy().data)
-        found.append(int.from_bytes(digest.digest()[:8], "little", signed=True))
-    return np.array(found, np.int64)
-
-
-def numbered(count: int) -> list[str]:
-    return list(map(str, range(count)))
-
-
-def _labels(clips: SkeletonDataset, classes: Sequence[str]) -> list[Any]:
-    numbers = {name.casefold(): number for number, name in enumerate(classes)}
-    numbers |= {name: number for number, name in enumerate(classes)}
-    own = [numbers.get(name, numbers.get(name.casefold())) for name in clips.classes]
+def _labels(clips: SkeletonDataset, classes: Sequence[str] | int) -> list[Any]:
     y = clips.y.tolist()
-    # Where one side only has numbers, and no name is shared, the numbers match.
-    is_numbered = any(list(c) == numbered(len(c)) for c in (clips.classes, classes))
-    if is_numbered and set(own) == {None}:
+    if isinstance(classes, int):
+        return y
+    # Letter case counts only where classes differ in nothing else.
+    numbers = {canonical(name).casefold(): n for n, name in enumerate(classes)}
+    exact = {canonical(name): n for n, name in enumerate(classes)}
+    names = map(canonical, clips.classes)
+    own = [exact.get(name, numbers.get(name.casefold())) for name in names]
+    # A public or prepared set's numbers are the field's. A user's could be any.
+    has_numbers = any(list(c) == numbered(len(c)) for c in (clips.classes, classes))
+    if clips.is_numbered and has_numbers and set(own) == {None}:
         return y
     for name, label in zip(clips.names, y, strict=True):
         if own[label] is None:
             raise ValueError(
-                f"Clip {name} is of class {clips.classes[label]!r}, which the model "
-                "does not have"
+                f"The names of the classes do not match: clip {name} is of class "
+                f"{clips.classes[label]!r}, which the model does not have. It has "
+                f"{some_of(list(classes))}"
             )
     return [own[label] for label in y]
 
 
-def classes_of(clips: Clips, count: int) -> list[str]:
-    """A data set's classes if it has this many, and otherwise numbers."""
+def classes_of(clips: Clips, count: int) -> list[str] | int:
+    """A data set's classes if it has this many, and otherwise only the count."""
     own = clips.classes if isinstance(clips, SkeletonDataset) else []
-    return own if len(own) == count else numbered(count)
+    return own if len(own) == count else count

@@ -1,3 +1,5 @@
+from collections.abc import Callable
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -28,7 +30,7 @@ class TrainingStep:
             weight_decay=settings.weight_decay,
             fused=True,
         )
-        self.model = processes.parallel(model)
+        self.model: Callable[..., Tensor] = processes.parallel(model)
         on_gpu = device.type == "cuda"
         replays = on_gpu and processes.count == 1 and is_replayable(model)
         if settings.compile:

@@ -12,6 +12,7 @@ from pyg_skeleton.transforms.augment import (
 from pyg_skeleton.transforms.base import SkeletonTransform
 from pyg_skeleton.transforms.convert import ConvertLayout
 from pyg_skeleton.transforms.graph import SkeletonGraph
+from pyg_skeleton.transforms.people import DropUnsureJoints, MainPeople
 from pyg_skeleton.transforms.spatial import (
     AlignAxes,
     Center,
@@ -37,9 +38,11 @@ __all__ = [
     "ConvertLayout",
     "Crop",
     "DropEmptyFrames",
+    "DropUnsureJoints",
     "FitLength",
     "Flip",
     "Loop",
+    "MainPeople",
     "NormalizeRange",
     "NormalizeScale",
     "RandomCrop",

@@ -1,4 +1,5 @@
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import ClassVar
 
 from torch import Tensor
@@ -51,18 +52,34 @@ class SkeletonTransform(ClipTransform):
         return layout
 
     def forward_clip(self, clip: SkeletonData) -> SkeletonData:
-        if self.selects_nodes and "edge_index" in clip:
-            raise ValueError(f"{self} changes the nodes: put it before 'SkeletonGraph'")
-        x, confidence, layout = clip.dense(), clip.dense_confidence(), clip.layout
+        return _apply_all([self], clip)
+
+
+class Chain(ClipTransform):
+    """``Compose`` for skeleton transforms, which unpacks and packs a clip only once."""
+
+    def __init__(self, steps: Sequence[SkeletonTransform]) -> None:
+        self.steps = steps
+
+    def forward_clip(self, clip: SkeletonData) -> SkeletonData:
+        return _apply_all(self.steps, clip)
+
+
+def _apply_all(steps: Sequence[SkeletonTransform], clip: SkeletonData) -> SkeletonData:
+    x, confidence, layout = clip.dense(), clip.dense_confidence(), clip.layout
+    for step in steps:
+        if step.selects_nodes and "edge_index" in clip:
+            raise ValueError(f"{step} changes the nodes: put it before 'SkeletonGraph'")
         if nobody := len(x) == 0:
             # An absent stand-in spares every transform the case of no people.
             x, confidence = x.sum(0, keepdim=True), confidence.sum(0, keepdim=True)
-        x, confidence = self.apply(x, confidence, layout)
-        if self.selects_nodes or nobody:
-            present = confidence.flatten(1).amax(1) > 0
+        x, confidence = step.apply(x, confidence, layout)
+        if step.selects_nodes or nobody:
+            present = confidence.flatten(1).any(1)
             if not present.all():
                 x, confidence = x[present], confidence[present]
-        return clip.set_dense(x, confidence, self.output_layout(layout))
+        layout = step.output_layout(layout)
+    return clip.set_dense(x, confidence, layout)
 
 
 def zero_missing(x: Tensor, confidence: Tensor) -> Nodes:

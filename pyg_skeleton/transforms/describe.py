@@ -2,12 +2,19 @@
 
 from typing import Any
 
-from pyg_skeleton.transforms import augment, spatial, streams, temporal, toolboxes
+from pyg_skeleton.transforms import (
+    augment,
+    people,
+    spatial,
+    streams,
+    temporal,
+    toolboxes,
+)
 from pyg_skeleton.transforms.base import SkeletonTransform
 
 _KNOWN = {
     name: cls
-    for module in (augment, spatial, streams, temporal, toolboxes)
+    for module in (augment, people, spatial, streams, temporal, toolboxes)
     for name, cls in vars(module).items()
     if getattr(cls, "__module__", None) == module.__name__ and name[0].isupper()
 }

@@ -30,7 +30,9 @@ def main(model: str, clip: str) -> None:
     dimensions = session.get_inputs()[0].shape[-1]
     x, scores = values[..., :dimensions], values[..., dimensions:].prod(-1)
     confidence = np.where(seen_joints(x), np.nan_to_num(scores), 0)
-    confidence[confidence.sum(-1) < 0.1 * (confidence > 0).sum(-1)] = 0  # No real pose.
+    confidence[confidence.sum(-1) < 0.08 * (confidence > 0).sum(-1)] = (
+        0  # No real pose.
+    )
     if axes:  # The model was trained on arrays that were read with --axes.
         x = x @ np.array(axes, np.float32)
 

@@ -31,8 +31,14 @@ def mean(x: np.ndarray, axis: int) -> np.ndarray:
 
 
 def directions(x: np.ndarray, layout: Layout) -> np.ndarray:
-    """A unit vector for each of the ``[..., V, C]`` poses that shows one, from the
-    legs or else the shoulders to the head; in a hand, away from the root."""
+    """A unit vector for each of the ``[..., V, C]`` poses that has an axis."""
+    axes = body_axes(x, layout)
+    return axes / np.linalg.norm(axes, axis=1, keepdims=True)
+
+
+def body_axes(x: np.ndarray, layout: Layout) -> np.ndarray:
+    """A vector for each of the ``[..., V, C]`` poses that shows one, from the legs or
+    else the shoulders to the head; in a hand, away from the root."""
     poses = x.reshape(-1, *x.shape[-2:])
     found = np.full((len(poses), poses.shape[-1]), np.nan)
     for lower, upper in _ends(layout):
@@ -40,8 +46,7 @@ def directions(x: np.ndarray, layout: Layout) -> np.ndarray:
         found = np.where(np.isnan(found), own, found)
     if not has_true_depth(layout):
         found[:, 2:] = 0
-    length = np.linalg.norm(found, axis=1)
-    return found[length > 0] / length[length > 0, None]
+    return found[np.linalg.norm(found, axis=1) > 0]
 
 
 @lru_cache(maxsize=32)

@@ -1,7 +1,7 @@
 """What a model's training clips were like, and whether another is plainly otherwise."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import permutations, product
@@ -13,14 +13,18 @@ from pyg_skeleton.data import SkeletonData
 from pyg_skeleton.io.axes import axes_matrix, axes_text
 from pyg_skeleton.io.hints import Hints, Options
 from pyg_skeleton.layout import Layout
-from pyg_skeleton.orientation import directions, mean, with_nan
+from pyg_skeleton.orientation import body_axes, directions, mean, with_nan
 
 POSES_JUDGED = 128
 COVERED = 0.95
-"""The share of each class's poses whose directions are kept; the rest are glitches."""
-NEAR = math.cos(math.radians(60))
+"""The share of each class's clips whose directions are kept; the rest are glitches."""
+NEAR = math.cos(math.radians(50))
 ENOUGH = 0.05
 """A file passes if this share of its poses point near to a way that is known."""
+CLEAR = 0.6
+"""A body that is shorter than this share of the usual is crouched or seen end-on."""
+UNCLEAR = 0.25
+"""A file is judged only if more than this share of its poses have a direction."""
 SIZE_RATIO = 8
 
 
@@ -52,7 +56,8 @@ class Profile:
         step: The usual step between a clip's frame numbers.
         seconds: How long the usual clip lasted, if frame rates were known.
         longest: The most frames that a clip had.
-        directions: The ways in which the bodies pointed, coarsely.
+        directions: For each class, the ways in which its clips mostly pointed.
+        height: The usual length of a body's axis, in its sizes.
         pose: The mean pose, centred and of size one.
         sizes: The smallest and the largest body, unless the model ignores the unit.
     """
@@ -61,7 +66,8 @@ class Profile:
     step: float
     seconds: float | None
     longest: int
-    directions: Sequence[Sequence[int]]
+    directions: Sequence[Sequence[Sequence[int]]]
+    height: float
     pose: Sequence[Sequence[float]]
     sizes: Sequence[float] | None
 
@@ -85,39 +91,51 @@ class Profile:
         formats: Mapping[str, Options],
     ) -> Self:
         """``timing`` has each labelled clip's step and frame rate."""
-        ways, poses, sizes, lengths, seconds = defaultdict(list), [], [], [], []
+        axes, poses, sizes, lengths, seconds = [], [], [], [], []
         for clip, (step, fps) in zip(clips, timing, strict=True):
-            x = _sample(clip)
-            ways[int(clip.y)].append(directions(x, clip.layout))
-            pose, size = _shape(x)
+            pose, size = _shape(x := _sample(clip))
             poses.append(pose)
+            if size and len(own := body_axes(x, clip.layout)):
+                axes.append((int(clip.y), own / size))
             sizes += [size] * (size > 0)
             lengths.append(clip.num_frames)
             seconds += [clip.num_frames * step / fps] if fps else []
-        known = {way for own in ways.values() for way in _usual(np.concatenate(own))}
+        heights = [np.median(np.linalg.norm(own, axis=1)) for _, own in axes]
+        height, ways = float(np.median(heights or [0])), defaultdict(list)
+        for label, own in axes:
+            if len(clear := _clear(own, height)):
+                ways[label].append(clear[(clear @ clear.sum(0)).argmax()])
         return cls(
             formats,
             float(np.median([step for step, _ in timing])),
             float(np.median(seconds)) if 2 * len(seconds) > len(lengths) else None,
             max(lengths),
-            sorted(known),
+            [_usual(ways[label]) for label in range(max(ways, default=-1) + 1)],
+            height,
             np.mean(poses, 0).round(3).tolist(),
             [min(sizes), max(sizes)] if sizes else None,
         )
 
-    def mismatch(self, clip: SkeletonData) -> Mismatch | None:
-        """Judges a whole clip, in the model's layout, and not a moment of it."""
+    def mismatch(self, clip: SkeletonData, label: int | None = None) -> Mismatch | None:
+        """Judges a whole clip, in the model's layout, and not a moment of it. With a
+        ``label``, only the directions of that class count."""
         if not clip.num_people:
             return None
-        x, reasons, factor = _sample(clip), [], 1.0
+        pose, size = _shape(x := _sample(clip))
+        if not size:
+            return None
+        classes = self.directions if label is None else self.directions[label:][:1]
+        known = np.array([way for own in classes for way in own], float)
+        ways, reasons = _clear(body_axes(x, clip.layout) / size, self.height), []
         mend: np.ndarray | None = np.eye(x.shape[-1])
-        if not self._points_right(ways := directions(x, clip.layout), ENOUGH):
-            own, known = _in_words(ways), _in_words(np.array(self.directions))
+        if len(ways) > UNCLEAR * len(x) and len(known) and _near(ways, known) < ENOUGH:
             reasons.append(
-                f"point along {own}, and in training they pointed along {known}"
+                f"point along {_in_words(ways)}, and in training they pointed along "
+                f"{_in_words(known)}"
             )
-            mend = self._best_axes(x, clip.layout)
-        if self.sizes and (size := _shape(x)[1]):
+            mend = self._best_axes(x[:: 1 + len(x) // 16], pose, clip.layout, known)
+        factor = 1.0
+        if self.sizes:
             low, high = self.sizes
             if not low / SIZE_RATIO < size < high * SIZE_RATIO:
                 ratio = size / math.sqrt(low * high)
@@ -128,24 +146,19 @@ class Profile:
         axes = None if mend is None else axes_text(mend * factor)
         return Mismatch(f"the bodies {', and '.join(reasons)}", axes)
 
-    def _points_right(self, ways: np.ndarray, share: float) -> bool:
-        if not (len(ways) and self.directions):
-            return True
-        known = np.array(self.directions, float)
-        known /= np.linalg.norm(known, axis=1, keepdims=True)
-        return bool(((ways @ known.T).max(1) >= NEAR).mean() >= share)
-
-    def _best_axes(self, x: np.ndarray, layout: Layout) -> np.ndarray | None:
+    def _best_axes(
+        self, x: np.ndarray, pose: np.ndarray, layout: Layout, known: np.ndarray
+    ) -> np.ndarray | None:
         """Of the changes that turn the bodies right, the one that best gives the mean
         pose, so that left and right are kept too. Fewer changes break a tie."""
-        eye, pose, x = np.eye(x.shape[-1]), _shape(x)[0], x[:: 1 + len(x) // 16]
+        eye = np.eye(x.shape[-1])
         options = (
             eye[list(order)] * signs
             for order in permutations(range(len(eye)))
             for signs in product([1, -1], repeat=len(eye))
         )
         return max(
-            (m for m in options if self._points_right(directions(x @ m, layout), 0.5)),
+            (m for m in options if _near(directions(x @ m, layout), known) >= 0.5),
             key=lambda m: (pose @ m * self.pose).sum(1).mean() + 0.01 * np.trace(m),
             default=None,
         )
@@ -165,14 +178,27 @@ def _shape(x: np.ndarray) -> tuple[np.ndarray, float]:
     return np.nan_to_num(mean(centered, 0)) / (size or 1), size
 
 
-def _usual(ways: np.ndarray) -> list[tuple[int, ...]]:
-    """The most frequent of these directions, rounded to steps of about 25 degrees."""
-    cells, counts = np.unique(
-        (2 * ways).round().astype(int), axis=0, return_counts=True
-    )
-    order = np.argsort(-counts, kind="stable")
-    kept = order[counts[order].cumsum() - counts[order] < COVERED * len(ways)]
-    return list(map(tuple, cells[kept].tolist()))
+def _clear(axes: np.ndarray, height: float) -> np.ndarray:
+    """The directions of those axes that are long enough to have one."""
+    length = np.linalg.norm(axes, axis=1, keepdims=True)
+    return (axes / length)[length[:, 0] >= CLEAR * height]
+
+
+def _near(ways: np.ndarray, known: np.ndarray) -> float:
+    """The share of unit vectors that are near to any known direction."""
+    cosines = ways @ known.T / np.linalg.norm(known, axis=1)
+    return np.count_nonzero(cosines.max(1) >= NEAR) / max(len(ways), 1)
+
+
+def _usual(ways: list[np.ndarray]) -> list[list[int]]:
+    """The most frequent of these directions, rounded to steps of about 15 degrees."""
+    cells = Counter(tuple((4 * way).round().astype(int).tolist()) for way in ways)
+    kept, left = [], COVERED * len(ways)
+    for cell, count in cells.most_common():
+        if left > 0:
+            kept.append(list(cell))
+        left -= count
+    return kept
 
 
 def _in_words(ways: np.ndarray) -> str:

@@ -170,9 +170,10 @@ class Recognizer:
             return self.profile.seconds * fps / step / self.window
         return self.profile.step / step
 
-    def mismatch(self, clip: SkeletonData) -> Mismatch | None:
-        """How a whole raw clip is plainly unlike the training clips, if it is."""
-        return self.profile.mismatch(self.admit(clip)) if self.profile else None
+    def mismatch(self, clip: SkeletonData, label: int | None = None) -> Mismatch | None:
+        """How a whole raw clip is plainly unlike the training clips, or those of the
+        class ``label``, if it is."""
+        return self.profile.mismatch(self.admit(clip), label) if self.profile else None
 
     def check_window(self, window: int, pace: float = 1.0) -> None:
         if self.shortest_window > 1 and window < self.shortest_window * pace:

@@ -7,7 +7,9 @@ from hypothesis import settings
 
 from pyg_skeleton import Layout
 from pyg_skeleton.cli import main
-from pyg_skeleton.datasets import generate_ntu
+from pyg_skeleton.datasets import Splits, generate_ntu
+from pyg_skeleton.training import train
+from tests import actors
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True)
 settings.load_profile("quick")
@@ -40,6 +42,20 @@ def ntu():
 @pytest.fixture(scope="session")
 def generated(tmp_path_factory):
     return generate_ntu(tmp_path_factory.mktemp("generated"), 6, frames=(16, 24))
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """A run that has learned the four actions of ``actors``."""
+    folder = tmp_path_factory.mktemp("trained")
+    data = Splits.open(
+        actors.folders(folder / "clips", 12),
+        layout="coco17",
+        cache_dir=folder / "cache",
+    )
+    run = train(data, folder / "run", actors.QUICK, log=False)
+    assert run.metrics["accuracy"] == 1
+    return run.path
 
 
 @pytest.fixture

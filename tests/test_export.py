@@ -1,4 +1,5 @@
 import json
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -17,10 +18,19 @@ from pyg_skeleton.export.runtime import as_inputs, open_session
 from pyg_skeleton.models import GSTN, NASTGCN, STGCN, STGCNPlusPlus
 from pyg_skeleton.presets import PRESETS
 from pyg_skeleton.training import train
-from tests.helpers import TINY, randomize
+from tests import actors
+from tests.helpers import TINY, TINY_OPTIONS, randomize
 
+EXAMPLE = Path(__file__).parents[1] / "examples" / "run_onnx.py"
 NTU25 = Layout.named("ntu25")
-DEFAULT = [T.DropEmptyFrames(), T.Center(), T.NormalizeScale(), T.Resample(10)]
+COUNTING = [T.DropUnsureJoints(0.05), T.MainPeople(2)]
+DEFAULT = [
+    *COUNTING,
+    T.DropEmptyFrames(),
+    T.Center(),
+    T.NormalizeScale(),
+    T.Resample(10),
+]
 OTHERS = [T.Center("each"), T.AlignAxes(), T.NormalizeRange(), T.Crop(0.8), T.Flip()]
 # Between them, every network and every step that is not random.
 MEMBERS = {
@@ -128,9 +138,32 @@ def test_int8_from_the_command_to_a_program_without_torch(cli, generated, tmp_pa
     assert f"{(rows.argmax(1) == clips.y.numpy()).mean():.2%} in int8" in output
 
     np.save(tmp_path / "clip.npy", clips[0].dense()[0])
-    example = Path(__file__).parents[1] / "examples" / "run_onnx.py"
-    command = [sys.executable, "-X", "importtime", example, out, tmp_path / "clip.npy"]
+    command = [sys.executable, "-X", "importtime", EXAMPLE, out, tmp_path / "clip.npy"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert done.stdout.startswith(clips.classes[rows[0].argmax()])
     assert " torch" not in done.stderr
     assert " pyg_skeleton" not in done.stderr
+    weights = [
+        onnx.numpy_helper.to_array(tensor)
+        for tensor in model.graph.initializer
+        if tensor.data_type == onnx.TensorProto.INT8
+    ]
+    # Then two products with bytes fit in 16 bits, as x86 without VNNI needs.
+    assert 60 < max(np.abs(weight.astype(int)).max() for weight in weights) <= 64
+
+
+def test_the_example_reads_an_array_as_predict_does(cli, tmp_path, capsys):
+    data, run = actors.folders(tmp_path / "data", 3), tmp_path / "run"
+    options = "--layout", "coco17", "--axes", "y,-x", *TINY_OPTIONS
+    cli("train", data, "--out", run, *options)
+    cli("export", run, "--out", tmp_path / "a.onnx")
+    x = np.zeros((4, 50, 17, 2), np.float32)
+    x[1, :5], x[2, :20] = actors.act("idle", frames=5), actors.act("wave")
+    x[2, :, 3], x[2, 4, 9] = 0, np.nan
+    path = actors.save(tmp_path / "padded", x)
+    (record,) = json.loads(cli("predict", run, path, "--format", "json"))
+    example = runpy.run_path(str(EXAMPLE))
+    example["main"](str(tmp_path / "a.onnx"), path)
+    assert (
+        capsys.readouterr().out == f"{record['label']} ({record['probability']:.1%})\n"
+    )

@@ -112,7 +112,8 @@ def test_real_files(real_data, name):
     counts = clip.dense_confidence().any(-1).sum(0)
     assert (clip.layout.name, clip.x.size(-1)) == (layout, dimensions)
     assert (clip.num_frames, counts.sum()) == (frames, detections)
-    assert (counts.min(), counts.max(), clip.num_people) == (fewest, most, most)
+    assert (counts.min(), counts.max()) == (fewest, most)
+    assert clip.num_people == (5 if "kinetics" in name else most)  # Some come and go.
 
 
 def test_real_hands_are_read_for_a_layout_that_has_them(real_data):

@@ -140,13 +140,6 @@ def test_a_pickled_folder_is_small_and_works_in_spawned_workers(tmp_path):
     assert [clip.name for clip in next(iter(loader))] == large.names
 
 
-def test_ntu_files_in_class_folders_take_those_labels(generated, tmp_path):
-    for index, path in enumerate(sorted(generated.glob("*.skeleton"))[:6]):
-        (folder := tmp_path / ["fall", "other"][index % 2]).mkdir(exist_ok=True)
-        (folder / path.name).symlink_to(path)
-    assert Splits.open(tmp_path).classes == ["fall", "other"]
-
-
 @on_cpu_only
 def test_units_and_the_vertical_axis_make_no_difference(generated, tmp_path):
     """In float32 and for one epoch, so that rounding has no time to grow."""

@@ -15,7 +15,7 @@ from pyg_skeleton.models import GSTN, NASTGCN, NETWORKS, STGCN
 from pyg_skeleton.plot.skeleton import SIDES, View
 from pyg_skeleton.scores import Scores
 from pyg_skeleton.training import train
-from tests import writers
+from tests import actors, writers
 from tests.helpers import AWKWARD, CHAIN, TINY, random_clip, randomize
 
 CLASSES = [r"$\oops$", "_b", "c"]
@@ -205,3 +205,50 @@ def test_a_missing_extra_names_the_install_command(monkeypatch):
         ModuleNotFoundError, match=r"pip install 'pyg-skeleton\[plot\]'"
     ):
         extras.require_extra("plot")
+
+
+@pytest.mark.parametrize(
+    "axes",
+    [
+        [[1, 0], [0, 1]],
+        [[1, 0], [0, -1]],
+        [[1, 0, 0], [0, -1, 0]],
+        [[0, 0, 1], [0, -1, 0]],
+        [[1, 0, 0], [0, 0, -1]],
+        [[0, 1, 0], [0, 0, -1]],
+    ],
+    ids=str,
+)
+def test_a_fall_is_drawn_standing_and_then_lying(axes):
+    """In 2D with y down and up; in 3D with y or z up, falling along either other."""
+    x = (actors.falling() - 700) @ np.array(axes)
+    x += [2000, 2000, 0][: x.shape[-1]]
+    first, last = View.of(actors.clip(x, confidence=np.ones((40, 17)))).points[
+        0, [0, -1]
+    ]
+    across, up = first[0] - first[15:].mean(0)
+    assert up > 5 * abs(across)
+    across, up = last[0] - last[15:].mean(0)
+    assert abs(across) > 5 * abs(up)
+
+
+def test_unsure_joints_are_faint():
+    confidence = np.ones((20, 17))
+    confidence[:, 9] = 0.2
+    figure = plot.poses(actors.clip(actors.act("idle"), confidence=confidence), 1)
+    bones, joints = (own.get_alpha() for own in figure.axes[0].collections)
+    assert np.flatnonzero(joints < 0.3).tolist() == [9]
+    assert [actors.COCO.bones[at] for at in np.flatnonzero(bones < 0.3)] == [(7, 9)]
+
+
+@pytest.mark.parametrize("count", [1, 8])
+@pytest.mark.parametrize(
+    "x", [actors.falling(), actors.act("wave")], ids=["wide", "tall"]
+)
+def test_colour_bars_lie_whole_on_the_page(trained, x, count):
+    figure = plot.activation(Recognizer.load(trained), actors.clip(x), count=count)
+    figure.draw_without_rendering()
+    box = figure.axes[-1].get_tightbbox()
+    assert figure.axes[-1].get_ylabel() == "adds to the logit"
+    assert all(figure.bbox.contains(*corner) for corner in box.corners())
+    assert figure.axes[-1].yaxis.label.get_window_extent().height < box.height

@@ -119,8 +119,8 @@ def test_bad_model_files_are_named(tmp_path):
     refused("not a whole")
     save_file(tensors, path)
     refused("not a pyg-skeleton model")
-    save_file(tensors, path, {kind: json.dumps(json.loads(text) | {"version": 2})})
-    refused("version 2")
+    save_file(tensors, path, {kind: json.dumps(json.loads(text) | {"version": 3})})
+    refused("version 3")
     save_file(tensors, path, {kind: text.replace('"Center"', '"exec"')})
     refused("Unknown transform")
     del tensors["0.head.weight"]

@@ -46,6 +46,7 @@ def test_a_run_folder_holds_all_that_is_promised(generated, tmp_path):
     run = train(generated, tmp_path / "run", TINY)
     assert {path.name for path in run.path.glob("[!.]*")} == {
         "settings.json",
+        "split.json",
         "history.json",
         "metrics.json",
         "scores.npz",
@@ -324,7 +325,7 @@ def test_fine_tuning_400_classes_onto_5(tmp_path):
     tuned = Recognizer.load(run.path)
     (member,) = tuned.members
     assert tuned.classes == list("abcde")
-    assert repr(member.steps) == repr(steps)
+    assert repr(member.steps) == repr([T.MainPeople(1), *steps])
     assert member.network.head.weight.shape == (5, 12)
     assert not member.network.head.weight.equal(source.network.head.weight[:5])
     for name, parameter in source.network.named_parameters():

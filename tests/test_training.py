@@ -61,7 +61,7 @@ def test_steps_cut_the_rate_as_torch_does():
 def test_plateaus_cut_the_rate_as_torch_does(accuracies):
     settings = Optimization(warmup=0, schedule="plateau", patience=2)
     optimizer = torch.optim.SGD([torch.zeros(1)], settings.lr)
-    oracle = ReduceLROnPlateau(optimizer, "max", 0.1, 2, 1e-4, "abs", eps=0)
+    oracle = ReduceLROnPlateau(optimizer, "max", 0.1, 2, 1e-4, "abs", 0, 1e-4, eps=0)
     for accuracy in accuracies:
         oracle.step(accuracy)
     expected = optimizer.param_groups[0]["lr"]

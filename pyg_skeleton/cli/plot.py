@@ -38,7 +38,7 @@ def clip(
     data, frames = recording.clip(name=clip.stem), recording.frames
     captions = [
         f"frame {n}"
-        + ("" if (time := recording.seconds(n)) is None else f", {time:.2f} s")
+        + ("" if (time := recording.seconds(n)) is None else f"\n{time:.2f} s")
         for n in frames
     ]
     if out.suffix.lower() != ".gif":

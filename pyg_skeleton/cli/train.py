@@ -78,7 +78,8 @@ def train(
     if output.is_main_process():  # Before the data, which can take long to prepare.
         inputs = filter(None, [] if resume else [recipe, layout, data])
         Run(out).check_replaceable(resume or overwrite, inputs)
-    stored = resumed_settings(out, Processes.join(device)) if resume else {}
+    processes = Processes.join(device)
+    stored = resumed_settings(out, processes) if resume else {}
     source = init or init_path(stored)
     base = (
         training.find_recipe(recipe)

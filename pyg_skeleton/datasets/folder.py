@@ -68,7 +68,7 @@ class SkeletonFolder(ListedDataset):
         )
         labels = Labels.of(listing, Roles(class_from, group_from, split_from))
         classes, entries = labels.classes, labels.entries
-        self.root, self.group, self.notes = root, labels.group, labels.notes
+        self.source, self.group, self.notes = root, labels.group, labels.notes
         files = {name: _raw(path) for name, path in listing.paths.items()}
 
         def clips(about: About) -> Clips:

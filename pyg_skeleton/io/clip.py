@@ -11,7 +11,7 @@ MAX_FRAME_NUMBER = 10**9 - 1
 MAX_PEOPLE = 100
 MAX_NODES = 100_000_000
 # Finding nobody, some tools still write a pose, whose mean score is below this.
-GHOST = 0.1
+GHOST = 0.08
 
 Arrays = tuple[np.ndarray, np.ndarray]
 """Coordinates ``[M, T, V, C]`` and confidence ``[M, T, V]``, both float32."""
@@ -80,7 +80,7 @@ def mark_missing(x: np.ndarray, confidence: np.ndarray | None = None) -> Arrays:
         return x, seen
     confidence = np.asarray(confidence, np.float32)
     seen = np.where(np.isfinite(confidence) & (confidence * seen > 0), confidence, 0)
-    seen[seen.sum(-1) < (GHOST - 1e-6) * np.count_nonzero(seen, axis=-1)] = 0
+    seen[seen.sum(-1) < GHOST * np.count_nonzero(seen, axis=-1)] = 0
     return np.where(seen[..., None] > 0, x, 0), seen
 
 

@@ -10,6 +10,8 @@ from pyg_skeleton.io.poses import Poses, numbers, place
 from pyg_skeleton.io.recording import Recording
 from pyg_skeleton.layout import Layout
 
+# Where the detector finds nobody, the demos guess a pose in a box of score 1.
+GUESSED = 0.2
 DATASETS = {
     "coco": "coco17",
     "coco_wholebody": "wholebody133",
@@ -34,6 +36,8 @@ def parse_mmpose(content: dict[str, Any], hints: Hints) -> Recording:
                 scores = (
                     numbers(person, "keypoint_scores") if scored else np.ones(len(x))
                 )
+                is_ghost = person.get("bbox_score") == 1 and scores.mean() < GUESSED
+                scores = scores * (not is_ghost)
                 poses.add(number, x, scores, person.get("track_id"))
     with place("'meta_info'"):
         layout = _layout(content.get("meta_info", {}))

@@ -21,6 +21,7 @@ styled = matplotlib.rc_context(
         "axes.titlesize": 9,
         "figure.titlesize": 10,
         "legend.frameon": False,
+        "axes.formatter.useoffset": False,  # A tick shows its whole number.
     }
 )
 
@@ -47,7 +48,7 @@ def save(picture: Figure | FuncAnimation, path: PathArg) -> None:
     with TemporaryDirectory() as folder:
         draft = Path(folder, f"picture{suffix}")
         if isinstance(picture, Figure):
-            picture.savefig(draft)
+            picture.savefig(draft, bbox_inches="tight")
         else:
             picture.save(draft, "pillow")
         write_whole(path, draft.read_bytes())

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from pyg_skeleton.data import SkeletonData
 from pyg_skeleton.plot.canvas import label, new_figure, styled
 from pyg_skeleton.plot.skeleton import View, add_side_legend
+from pyg_skeleton.progress import printable
 
 PANEL_HEIGHT = 2.2
 PAGE_WIDTH = 12
@@ -56,11 +57,13 @@ def animation(
         lines.set_segments(view.segments(frame))
         joints.set_offsets(view.points[:, frame].reshape(-1, 2))
         view.fade(lines, joints, frame)
-        title.set_text(f"{label(clip.get('name', ''))}  {_caption(captions, frame)}")
+        title.set_text(
+            f"{label(clip.get('name', ''))}  {label(_caption(captions, frame))}"
+        )
         return [lines, joints, title]
 
     return FuncAnimation(figure, show, frames, interval=1000 / fps)
 
 
 def _caption(captions: Sequence[str], frame: int) -> str:
-    return label(captions[frame]) if captions else f"frame {frame}"
+    return printable(captions[frame]) if captions else f"frame {frame}"

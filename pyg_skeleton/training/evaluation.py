@@ -89,9 +89,19 @@ def evaluate(
 
 
 def warn_of_mismatch(model: Recognizer, split: Split) -> None:
-    """A few odd clips are only named. More of them make a :class:`MismatchWarning`."""
-    clips = zip(split.names, split, strict=True) if model.profile else []
-    odd = {name: own for name, clip in clips if (own := model.mismatch(clip))}
+    """A few odd clips are only named. More of them make a :class:`MismatchWarning`.
+
+    Where some class points every way, as sit-ups do, no single clip is odd. It is then
+    enough that most clips are unlike those of their own class.
+    """
+    odd, unlike = {}, {}
+    clips = zip(split.names, split.y.tolist(), split, strict=True)
+    for name, label, clip in clips if model.profile else []:
+        if own := model.mismatch(clip, label):
+            unlike[name] = own
+            if own := model.mismatch(clip):
+                odd[name] = own
+    odd = unlike if 2 * len(unlike) > len(split) else odd
     if not odd:
         return
     axes = Counter(own.axes for own in odd.values()).most_common(1)[0][0]

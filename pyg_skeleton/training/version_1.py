@@ -64,7 +64,10 @@ def is_untouched(run: Run, data: Splits) -> bool:
     same, a reader has been mended since, and that must not stop it from resuming."""
     if not isinstance(data.train, SkeletonFolder):
         return False
-    listing, start = Listing.of(data.train.root), (run.path / SETTINGS).stat().st_mtime
+    listing, start = (
+        Listing.of(data.train.source),
+        (run.path / SETTINGS).stat().st_mtime,
+    )
     paths = [*listing.paths.values(), *[listing.source] * listing.is_list]
     paths += [part for path in paths if path.is_dir() for part in path.iterdir()]
     return all(path.stat().st_mtime <= start for path in paths)
@@ -80,7 +83,7 @@ def _rows(clips: ListedDataset, settings: dict[str, Any]) -> tuple[Rows, list[st
     ]
     if not isinstance(clips, SkeletonFolder):
         return {name: (clips.label(name), clips.subject(name)) for name in names}, []
-    listing, classes = Listing.of(clips.root), settings["classes"]
+    listing, classes = Listing.of(clips.source), settings["classes"]
     numbers = {name.casefold(): number for number, name in enumerate(classes)}
     numbers |= {name: number for number, name in enumerate(classes)}
     labels, subjects = _labels(listing, settings), listing.find(_SUBJECT)

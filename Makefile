@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 QUIET := --quiet --benchmark-quiet --disable-warnings -rfE
 
-.PHONY: demo test bench gpu lint packaging install peer scatter
+.PHONY: demo test bench gpu lint packaging lowest install peer scatter
 
 demo: install
 	$(BIN)/python -c "from pyg_skeleton.datasets import generate_ntu; generate_ntu('build/demo')"
@@ -35,6 +35,14 @@ lint: install
 
 packaging: install
 	tests/packaging.sh
+
+# The tests again, with each lower bound of setup.cfg but torch's, which has no small build.
+lowest: install
+	rm -rf build/lowest && $(BIN)/python -m venv build/lowest
+	grep '^torch==' constraints.txt > build/lowest/pins.txt
+	sed -nE '/^ +torch(>|-scatter)/d; s/^ +([a-z-]+)>=([0-9.]+).*/\1==\2/p' setup.cfg >> build/lowest/pins.txt
+	build/lowest/bin/pip install --quiet -r build/lowest/pins.txt hypothesis psutil pytest
+	build/lowest/bin/python -m pytest -m "not compile" $(ARGS)
 
 install: .venv/.install
 peer: .venv/.peer

@@ -18,6 +18,7 @@ def printable(text: object) -> str:
 def progress_bar(show: bool) -> Progress:
     """A bar on standard error that goes when it is done. Logs get none."""
     console = Console(stderr=True)
+    console.quiet = not show or not (console.is_terminal or console.is_jupyter)
     return Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(),
@@ -26,5 +27,5 @@ def progress_bar(show: bool) -> Progress:
         console=console,
         transient=True,
         refresh_per_second=4,
-        disable=not show or not (console.is_terminal or console.is_jupyter),
+        disable=console.quiet,
     )

@@ -222,7 +222,7 @@ def test_a_missing_extra_names_the_install_command(monkeypatch):
 def test_a_fall_is_drawn_standing_and_then_lying(axes):
     """In 2D with y down and up; in 3D with y or z up, falling along either other."""
     x = (actors.falling() - 700) @ np.array(axes)
-    x += [2000, 2000, 0][: x.shape[-1]]
+    x += 2000 * (np.array(axes[1]) == 0)  # The floor stays at zero.
     first, last = View.of(actors.clip(x, confidence=np.ones((40, 17)))).points[
         0, [0, -1]
     ]

@@ -80,9 +80,9 @@ def assemble(
         for stage in stages:
             nodes = body.call(stage, *nodes)
         filled = body.op("Sign", body.op("ReduceSum", nodes[1], [1, 2], keepdims=0))
-        graph = body.graph(
-            "clip", dict.fromkeys(ends), dict.fromkeys([nodes[0], filled])
-        )
+        # Older runtimes cannot infer these ranks.
+        ranks = {nodes[0]: [None] * 4, filled: [None]}
+        graph = body.graph("clip", dict.fromkeys(ends), ranks)
         x, filled = main.op("Scan", *INPUTS, outputs=2, body=graph, num_scan_inputs=2)
 
         anybody.append(main.op("ReduceMax", filled, [1], keepdims=0))

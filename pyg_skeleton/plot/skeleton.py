@@ -42,8 +42,9 @@ def _vertical(x: np.ndarray, ways: np.ndarray) -> tuple[int, int]:
     if x.shape[-1] == 2 or not len(ways):
         candidates = [1]
     else:
-        has_floor = abs(np.nanmin(x[..., 2])) < 0.1 * np.nanmax(x[..., 2])
-        usual = [2, 1] if has_floor else [1, 2]
+        low, high = np.nanmin(x, (0, 1, 2)), np.nanmax(x, (0, 1, 2))
+        has_floor = np.abs(low) < high / 4
+        usual = [2, 1] if has_floor[2] and not has_floor[1] else [1, 2]
         candidates = [axis for axis in usual if shares[axis] >= UPRIGHT] or [0]
     axis = candidates[0]
     # In an image, y points down.

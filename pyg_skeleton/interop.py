@@ -49,6 +49,7 @@ def from_state_dict(
     layout: Layout,
     person_slots: int = 2,
     strides: Sequence[int] | None = None,
+    adaptive: str | None = None,
 ) -> STGCN | STGCNPlusPlus:
     """The network, in evaluation mode, that gives the same logits as these weights.
 
@@ -62,6 +63,8 @@ def from_state_dict(
         person_slots: The number of people that training padded each clip to.
         strides: The temporal stride of each block. (default: 2 in each block
             that has a projected residual, otherwise 1)
+        adaptive: Whether a learned ``PA`` multiplies the graph (``"importance"``) or is
+            added to it (``"offset"``). (default: as its entries off the graph show)
 
     Raises:
         ValueError: If a key is missing, left over or of the wrong shape.
@@ -69,6 +72,12 @@ def from_state_dict(
     if person_slots < 1:
         raise ValueError(f"'person_slots' must be at least 1 (got {person_slots})")
     weights = _Weights(state_dict.get("state_dict", state_dict))
+    if adaptive not in (None, "importance", "offset"):
+        raise ValueError(
+            f"'adaptive' must be 'importance' or 'offset' (got {adaptive!r})"
+        )
+    if "gcn.0.gcn.A" in weights and "gcn.0.gcn.PA" in weights:
+        _fold_graphs(weights, adaptive or _find_adaptive(weights))
     model = _build(weights, layout, person_slots, strides)
     modules = _BLOCK | (_PLAIN if isinstance(model, STGCN) else _MULTI_SCALE)
     for key, tensor in model.state_dict().items():
@@ -146,6 +155,44 @@ class _Weights:
             raise ValueError(
                 f"{len(left)} keys are no part of an ST-GCN or ST-GCN++: {left[:10]}"
             )
+
+
+def _find_adaptive(weights: _Weights) -> str:
+    """Off the graph, an importance starts at one and only decays, so its entries stay
+    alike. An offset starts at zero, and they part."""
+    pairs = [
+        (weights[k[:-2] + "A"], weights[k])
+        for k in weights.tensors
+        if k.endswith(".PA")
+    ]
+    off = [
+        learned[graph == 0] for graph, learned in pairs if graph.shape == learned.shape
+    ]
+    if not any(learned.any() for _, learned in pairs):
+        return "offset"
+    if all(len(own) for own in off):
+        if all(own.min() >= own.max() / 4 or own.min() == own.max() for own in off):
+            return "importance"
+        if any(own.min() < 0 for own in off):
+            return "offset"
+    raise ValueError(
+        "These weights do not show whether they were trained with gcn_adaptive="
+        "'importance' or 'offset'. Say which with --adaptive"
+    )
+
+
+def _fold_graphs(weights: _Weights, adaptive: str) -> None:
+    """Into the form that our networks have: ST-GCN++ one learned matrix, and ST-GCN
+    a graph with a factor for each edge."""
+    is_dense = "gcn.0.tcn.transform.0.weight" in weights
+    for key in [key for key in weights.tensors if key.endswith(".PA")]:
+        graph = weights[graph_key := key[:-2] + "A"]
+        learned = weights.shaped(key, graph.shape)
+        whole = graph + learned if adaptive == "offset" else graph * learned
+        if is_dense:
+            weights.tensors[graph_key] = whole
+        elif adaptive == "offset":
+            weights.tensors |= {graph_key: torch.ones_like(graph), key: whole}
 
 
 def _build(

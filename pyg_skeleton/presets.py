@@ -15,7 +15,12 @@ from pyg_skeleton.files import PathArg, reading
 from pyg_skeleton.interop import from_state_dict
 from pyg_skeleton.layout import LayoutArg, find_layout
 from pyg_skeleton.recognizer import Recognizer
-from pyg_skeleton.transforms.toolboxes import NormalizeImage, TiltAxes, ToolboxStream
+from pyg_skeleton.transforms.toolboxes import (
+    NormalizeImage,
+    NormalizePixels,
+    TiltAxes,
+    ToolboxStream,
+)
 
 Steps = list[T.SkeletonTransform]
 
@@ -36,7 +41,7 @@ def _stgcn_ntu(stream: str) -> Steps:
 
 
 def _stgcn_kinetics(stream: str, width: float, height: float) -> Steps:
-    centered = NormalizeImage(width, height, radius=0.5)
+    centered = NormalizeImage(width, height, radius=0.5, or_fractions=True)
     return [centered, T.FitLength(300, "zeros"), ToolboxStream(stream, score=True)]
 
 
@@ -56,7 +61,12 @@ def _pyskl_2d(stream: str, width: float, height: float) -> Steps:
 
 
 def _pyskl_hand(stream: str) -> Steps:
-    return [T.NormalizeRange(), ToolboxStream(stream), T.FitLength(10)]
+    return [NormalizePixels(), ToolboxStream(stream), T.FitLength(10)]
+
+
+def _vanilla(steps: Callable[..., Steps]) -> Callable[..., Steps]:
+    """pyskl's plain ST-GCN is normalised as its others are, and then zero-filled."""
+    return lambda *given: [*steps(*given)[:-1], T.FitLength(300, "zeros")]
 
 
 PRESETS = {
@@ -65,6 +75,8 @@ PRESETS = {
     "2s-agcn": Preset(_agcn, "ntu25", 3, 100),
     "pyskl-3d": Preset(_pyskl_3d, "ntu25", 3, 100),
     "pyskl-2d": Preset(_pyskl_2d, "coco17", 2, 100, needs_image=True),
+    "pyskl-3d-vanilla": Preset(_vanilla(_pyskl_3d), "ntu25", 3, 100),
+    "pyskl-2d-vanilla": Preset(_vanilla(_pyskl_2d), "coco17", 2, 100, needs_image=True),
     "pyskl-hand": Preset(_pyskl_hand, "hand21", 2, 10, person_slots=1),
 }
 
@@ -77,6 +89,7 @@ def convert(
     classes: Sequence[str] | None = None,
     image_size: tuple[float, float] | None = None,
     person_slots: int | None = None,
+    adaptive: str | None = None,
 ) -> Recognizer:
     """A recognizer from a checkpoint of official ST-GCN, pyskl or mmaction2.
 
@@ -88,6 +101,7 @@ def convert(
         classes: The name of each class. (default: numbers)
         image_size: The width and height that the keypoints to come are measured in.
         person_slots: See :func:`from_state_dict`. (default: the preset's)
+        adaptive: Likewise. (default: as the weights show)
     """
     if (chosen := PRESETS.get(preset.lower().replace("mmaction2", "pyskl"))) is None:
         raise ValueError(f"Unknown preset {preset!r}; choose from {list(PRESETS)}")
@@ -98,7 +112,8 @@ def convert(
     joints = find_layout(layout or chosen.layout)
     with reading(checkpoint, RuntimeError, TypeError, AttributeError, IndexError):
         weights = _load(Path(checkpoint))
-        network = from_state_dict(weights, joints, person_slots or chosen.person_slots)
+        slots = person_slots or chosen.person_slots
+        network = from_state_dict(weights, joints, slots, adaptive=adaptive)
         x = torch.ones(1, 2, joints.num_joints, chosen.dimensions)
         seen = x[..., 0]
         for step in steps:

@@ -135,3 +135,17 @@ def test_weights_that_do_not_fit_are_refused(name, ntu):
         from_state_dict(weights, ntu)
     with pytest.raises(ValueError, match="not a whole ST-GCN"):
         from_state_dict(torch.nn.Linear(2, 2).state_dict(), ntu)
+
+
+@both
+@pytest.mark.parametrize("adaptive", ["offset", "importance"])
+def test_a_learned_graph_is_added_or_multiplied_as_in_training(name, adaptive, ntu):
+    network = trained(name, gcn_adaptive=adaptive, **SMALL, down_stages=[3])
+    weights = network.state_dict()
+    assert_same_logits(from_state_dict(weights, ntu), network)
+
+    for key in (key for key in weights if key.endswith(".PA")):
+        weights[key].uniform_(0, 0.2 if adaptive == "offset" else 2)
+    with pytest.raises(ValueError, match="--adaptive"):
+        from_state_dict(weights, ntu)
+    assert_same_logits(from_state_dict(weights, ntu, adaptive=adaptive), network)

@@ -1,5 +1,7 @@
 """Other tools' checkpoints, converted, against mmaction2's pipelines and networks."""
 
+import pickle
+
 import numpy as np
 import pytest
 import torch
@@ -7,7 +9,7 @@ import torch
 import pyg_skeleton.transforms as T
 from benchmarks import peer
 from pyg_skeleton import Layout, Recognizer, SkeletonData
-from pyg_skeleton.datasets import NTU, Splits
+from pyg_skeleton.datasets import NTU, PreparedSet, Splits
 from pyg_skeleton.presets import PRESETS, convert
 from pyg_skeleton.training import train
 from tests import writers
@@ -81,6 +83,7 @@ def test_presets_of_300_frames(tmp_path, preset):
         tmp_path / "model.pth", preset, "joint", image_size=size
     ).members
     clip = random_clip(layout, frames=7, channels=2 if is_2d else 3)
+    clip.x = clip.x * (50 if is_2d else 1)
     (raw,), (x,) = clip.dense(), T.Compose(member.steps)(clip).dense()
     assert x.shape == (300, layout.num_joints, 3)
     if preset == "2s-agcn":
@@ -143,3 +146,36 @@ def test_fit_length(frames):
     assert T.FitLength(6)(clip).dense().equal(clip.dense()[:, taken])
     filled = T.FitLength(6, "zeros")(clip)
     assert filled.dense_confidence()[0, :, 0].tolist() == [i < frames for i in range(6)]
+
+
+@pytest.mark.parametrize("unit", [1, 640])
+def test_the_hand_preset_scales_only_pixels(unit):
+    clip = SkeletonData.from_dense(unit * torch.rand(10, 21, 2), Layout.named("hand21"))
+    x, (low, high) = clip.x, clip.x.aminmax(dim=0)
+    expected = x if unit == 1 else (x - (low + high) / 2) / (high - low) * 2
+    torch.testing.assert_close(
+        T.Compose(PRESETS["pyskl-hand"].steps("joint"))(clip).x, expected
+    )
+
+
+@pytest.mark.parametrize("size", [(1, 1), (340, 256)])
+def test_kinetics_arrays_are_centred_once(tmp_path, size):
+    values = np.random.default_rng(0).uniform(-0.5, 0.5, (1, 3, 300, 18, 1))
+    values[:, 2] = 0.9
+    values[:, :, :, 4] = 0
+    np.save(tmp_path / "train_data.npy", values)
+    (tmp_path / "train_label.pkl").write_bytes(pickle.dumps((["a.json"], [0])))
+    steps = PRESETS["stgcn-kinetics"].steps("joint", *size)
+    x = T.Compose(steps)(PreparedSet(tmp_path, split="all")[0]).dense()
+    np.testing.assert_allclose(x, values[0].transpose(3, 1, 2, 0), atol=1e-6)
+
+
+def test_the_vanilla_preset_normalises_and_then_fills_with_zeros(generated):
+    clip = NTU(generated)[0]
+    x, usual = (
+        T.Compose(PRESETS[name].steps("bone_motion"))(clip).dense()
+        for name in ("pyskl-3d-vanilla", "pyskl-3d")
+    )
+    assert x.size(1) == 300
+    assert x[:, : clip.num_frames].equal(usual[:, : clip.num_frames])
+    assert not x[:, clip.num_frames :].any()

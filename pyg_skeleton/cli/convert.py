@@ -13,8 +13,9 @@ def convert(
     preset: Annotated[
         str,
         Option(
-            help="Its preprocessing: pyskl-3d, pyskl-2d, pyskl-hand (these serve for "
-            "mmaction2 too), stgcn-ntu, stgcn-kinetics or 2s-agcn."
+            help="Its preprocessing: pyskl-3d, pyskl-2d, pyskl-3d-vanilla, "
+            "pyskl-2d-vanilla, pyskl-hand (these serve for mmaction2 too), "
+            "stgcn-ntu, stgcn-kinetics or 2s-agcn."
         ),
     ],
     stream: Annotated[str, Option(help="joint, bone, joint_motion or bone_motion.")],
@@ -28,6 +29,10 @@ def convert(
     ] = None,
     person_slots: Annotated[
         int | None, Option(min=1, help="The people that training padded a clip to.")
+    ] = None,
+    adaptive: Annotated[
+        str | None,
+        Option(help="pyskl's gcn_adaptive, importance or offset, if you are asked."),
     ] = None,
     overwrite: options.Overwrite = False,
 ) -> None:
@@ -44,7 +49,7 @@ def convert(
             lines = classes.read_text("utf-8-sig").splitlines()
         names = [line.strip() for line in lines if line.strip()]
     recognizer = presets.convert(
-        checkpoint, preset, stream, layout, names, image_size, person_slots
+        checkpoint, preset, stream, layout, names, image_size, person_slots, adaptive
     )
     recognizer.save(out)
     output.say(f"{out}: {recognizer}")

@@ -88,12 +88,17 @@ class NormalizeRange(SkeletonTransform):
     """Maps each axis to [-1, 1] by its range over the clip; a constant one to 0."""
 
     def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
-        seen, far = confidence.unsqueeze(-1) > 0, torch.finfo(x.dtype).max / 4
-        low = x.where(seen, far).amin(_CLIP, keepdim=True)
-        high = x.where(seen, -far).amax(_CLIP, keepdim=True)
+        low, high = seen_range(x, confidence)
         radius = (high - low) / 2
         scaled = (x - (high + low) / 2) / radius.where(radius > _TINY, 1)
         return zero_missing(scaled, confidence)
+
+
+def seen_range(x: Tensor, confidence: Tensor) -> tuple[Tensor, Tensor]:
+    """The lowest and the highest value on each axis, over a clip's seen joints."""
+    seen, far = confidence.unsqueeze(-1) > 0, torch.finfo(x.dtype).max / 4
+    low = x.where(seen, far).amin(_CLIP, keepdim=True)
+    return low, x.where(seen, -far).amax(_CLIP, keepdim=True)
 
 
 def first_trunk(

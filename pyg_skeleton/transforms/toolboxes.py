@@ -12,7 +12,13 @@ from pyg_skeleton.transforms.base import (
     require_coordinates,
     zero_missing,
 )
-from pyg_skeleton.transforms.spatial import first_trunk, rotated, unit
+from pyg_skeleton.transforms.spatial import (
+    NormalizeRange,
+    first_trunk,
+    rotated,
+    seen_range,
+    unit,
+)
 from pyg_skeleton.transforms.streams import Streams
 
 
@@ -39,16 +45,34 @@ def _shortest_rotation(vector: Tensor, axis: int) -> Tensor:
 
 @dataclass
 class NormalizeImage(SkeletonTransform):
-    """Moves the middle of the image to zero, and its edges to ``±radius``."""
+    """Moves the middle of the image to zero, and its edges to ``±radius``.
+
+    With ``or_fractions``, a clip that lies within 0 to 1 is taken as fractions of it.
+    """
 
     width: float
     height: float
     radius: float = 1.0
+    or_fractions: bool = False
 
     def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
         require_coordinates(self, x, 2)
         half = x.new_tensor([self.width / 2, self.height / 2])
+        if self.or_fractions:
+            half = half.where(x.abs().amax((-4, -3, -2, -1), keepdim=True) > 2, 0.5)
         return zero_missing((x / half - 1) * self.radius, confidence)
+
+
+@dataclass
+class NormalizePixels(SkeletonTransform):
+    """pyskl's :class:`NormalizeRange` for hands, which leaves a clip as it is unless
+    each axis spans more than ten, as only pixels do."""
+
+    def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
+        low, high = seen_range(x, confidence)
+        is_pixels = (high - low).amin(-1, keepdim=True) > 10
+        scaled, _ = NormalizeRange().apply(x, confidence, layout)
+        return scaled.where(is_pixels, x), confidence
 
 
 @dataclass

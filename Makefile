@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 QUIET := --quiet --benchmark-quiet --disable-warnings -rfE
 
-.PHONY: demo test bench gpu lint packaging lowest install peer scatter
+.PHONY: demo test bench gpu lint packaging lowest fuzz install peer scatter
 
 demo: install
 	$(BIN)/python -c "from pyg_skeleton.datasets import generate_ntu; generate_ntu('build/demo')"
@@ -26,6 +26,10 @@ gpu:
 	$(PYTHON) -m pytest tests/test_devices.py -k cuda
 	$(PYTHON) -m pytest benchmarks $(QUIET) --benchmark-json build/gpu.json -k "cuda or epoch"
 	$(PYTHON) -m benchmarks.report build/gpu.json build/gpu.md
+
+# Damages small files of each format for three minutes, or for ARGS seconds.
+fuzz: install
+	$(BIN)/python -m tests.fuzz $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,5 +1,7 @@
 """What comes after training: fusion, long recordings, live frames and export."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -24,6 +26,7 @@ from pyg_skeleton.training import Recipe
 from tests import writers
 from tests.oracles import fusion_loop, noisy_scores
 
+COCO = Layout.named("coco17")
 FRAMES_A_MINUTE = 30 * 60
 NAMES = list(map(str, range(CLASSES)))
 
@@ -57,19 +60,63 @@ def test_fusion(race, skill):
     assert counts["ours"] == counts["loop"]
 
 
-@pytest.mark.parametrize("writer", ["alphapose", "wide"])
-def test_long_recordings(race, tmp_path, writer):
-    """One person in each frame, and no track ids."""
-    layout, paths = Layout.named("coco17"), {}
-    for minutes in 6, 60:
-        arrays = writers.crowd(1, minutes * FRAMES_A_MINUTE, layout.num_joints)
-        paths[minutes] = getattr(writers, writer)(tmp_path / str(minutes), *arrays)
+def write_trc(path, x, confidence):
+    return writers.trc(path, x[0][..., [0, 1, 0]], COCO.joints)
+
+
+def write_vectors(path, x, confidence):
+    return writers.holistic(path, x[0], confidence[0, :, :33], face=False)
+
+
+# The writer, layout, dimensions and channels of each reader.
+READERS = {
+    "AlphaPose JSON": (writers.alphapose, "coco17", 2, None),
+    "MMPose JSON": (writers.mmpose, "h36m17", 2, None),
+    "Kinetics JSON": (writers.kinetics, "openpose18", 2, None),
+    "OpenPose's folder": (writers.openpose, "body25", 2, None),
+    "a wide table": (writers.wide, "coco17", 2, None),
+    "a long table": (writers.long, "coco17", 2, None),
+    "DeepLabCut's table": (writers.deeplabcut, "coco17", 2, None),
+    "a .trc file": (write_trc, "coco17", 2, None),
+    "an array": (writers.npy, "coco17", 2, "xyc"),
+    "a folder of frames": (write_vectors, "mediapipe75", 3, None),
+}
+
+
+@pytest.mark.parametrize("name", READERS)
+def test_readers(race, tmp_path, name):
+    """One person in each frame, and no track ids where the format can do without."""
+    (write, layout, dimensions, channels), contestants = READERS[name], {}
+    for frames in 500, 50_000:
+        arrays = writers.crowd(1, frames, Layout.named(layout).num_joints, dimensions)
+        path = write(tmp_path / str(frames), *arrays)
+        contestants[f"{frames:,} frames"] = partial(
+            read_recording, path, layout, channels
+        )
+    race(contestants, {"kind": "growth", "title": f"reading {name}"}, memory=False)
+
+
+@pytest.mark.parametrize("digits", [6, 17])
+def test_a_large_table(race, tmp_path, digits):
+    pandas, layout = pytest.importorskip("pandas"), Layout.named("mediapipe33")
+    rng, path = np.random.default_rng(0), tmp_path / "a.csv"
+    values = rng.uniform(0.1, 0.9, 132) + rng.normal(0, 0.01, (100_000, 132))
+    names = [f"{joint}_{axis}" for joint in layout.joints for axis in "xyzv"]
+    header = ",".join(["frame", *names])
+    np.savetxt(
+        path,
+        np.c_[: len(values), values],
+        f"%.{digits}g",
+        ",",
+        header=header,
+        comments="",
+    )
     contestants = {
-        f"{minutes} minutes": lambda path=path: read_recording(path, layout)
-        for minutes, path in paths.items()
+        "pandas.read_csv": partial(pandas.read_csv, path),
+        "ours": partial(read_recording, path),
     }
-    title = f"reading {'AlphaPose JSON' if writer == 'alphapose' else 'a wide table'}"
-    race(contestants, {"kind": "growth", "title": title}, memory=False)
+    title = f"a table of 100,000 rows and 33 joints, with {digits} digits"
+    race(contestants, {"kind": "pair", "title": title}, memory=False)
 
 
 def test_timeline(race, tmp_path):

@@ -175,9 +175,11 @@ def dense_batch(clips: Sequence[SkeletonData]) -> tuple[Tensor, Tensor]:
 
 
 def looks_like_confidence(values: Any) -> bool:
-    """Whether the third of three channels plainly is no coordinate."""
+    """Whether the third of three channels plainly is no coordinate. Some tools' scores
+    pass 1 at times, and -1 can mark a missing joint."""
     third = values[..., 2]
-    within = (third > 0).any() and not ((third < 0) | (third > 1)).any()
+    is_low = 2 * (third > 1.1).sum() < (third > 0).sum() and not (third > 3).any()
+    within = is_low and not ((third < 0) & (third != -1)).any()
     return bool(within and (abs(values[..., :2]) > PIXELS).any())
 
 

@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 
 from pyg_skeleton.data import SkeletonData
 from pyg_skeleton.io import Recording
-from pyg_skeleton.io.arrays import as_people, split_channels
+from pyg_skeleton.io.arrays import as_people
 from pyg_skeleton.io.axes import change_axes
+from pyg_skeleton.io.channels import keypoints
 from pyg_skeleton.io.clip import check_shape, mark_missing
 from pyg_skeleton.io.tracking import Tracker
 from pyg_skeleton.layout import Layout
@@ -36,7 +37,7 @@ class LiveWindow:
         """Adds a frame, or if it is refused, changes nothing."""
         if len(people := as_people(frame, layout)):
             check_shape(len(people), self.length, layout.num_joints)
-            values = split_channels(people, channels)
+            values = keypoints(people, channels, is_whole=False)
             x, confidence = mark_missing(*values)
             check(layout, x.shape[-1])
             x = change_axes(x, axes)

@@ -40,8 +40,13 @@ class _Array(np.ndarray):
         super().__setstate__((*head, dtype.dtype, fortran, content))
 
 
-def _from_buffer(content: Any, dtype: _Dtype, shape: Any, order: Any) -> np.ndarray:
-    return np.frombuffer(content, dtype.dtype).reshape(shape, order=order)
+def _from_buffer(
+    content: Any, dtype: _Dtype, shape: Any, order: Any, axes: Any = None
+) -> np.ndarray:
+    values = np.frombuffer(content, dtype.dtype)
+    if order == "K":  # Stored with its axes in another order.
+        return values.reshape(shape).transpose(axes)
+    return values.reshape(shape, order=order)
 
 
 def _scalar(dtype: _Dtype, content: bytes | str) -> Any:
@@ -65,10 +70,12 @@ def _tensor(storage: Any, offset: int, size: Any, stride: Any, *rest: Any) -> An
     return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy()
 
 
-_ALLOWED = {
+_ALLOWED: dict[str, Any] = {
     "_codecs.encode": lambda text, encoding: codecs.encode(text, "latin1"),
     "__builtin__.bytes": lambda: b"",
     "collections.OrderedDict": lambda *items: OrderedDict(*items),
+    "collections.defaultdict": lambda *_: {},
+    **dict.fromkeys(["builtins.list", "builtins.dict"]),  # Only ever its argument.
     "numpy.dtype": _Dtype,
     "numpy.ndarray": None,  # Only ever an argument of `_reconstruct`.
     "numpy.core.multiarray._reconstruct": lambda *_: _Array(0),
@@ -79,7 +86,14 @@ _ALLOWED = {
 }
 
 
-class _Unpickler(pickle.Unpickler):
+class _Unpickler(pickle._Unpickler):
+    """The one in C, and this one's byte arrays, fill any size that a file claims."""
+
+    def load_bytearray8(self: Any) -> None:
+        self.append(bytearray(self.read(int.from_bytes(self.read(8), "little"))))
+
+    dispatch = pickle._Unpickler.dispatch | {pickle.BYTEARRAY8[0]: load_bytearray8}
+
     def find_class(self, module: str, name: str) -> Any:
         key = f"{module}.{name}".replace("numpy._core.", "numpy.core.")
         if key not in _ALLOWED:

@@ -10,13 +10,14 @@ from typing import Any
 from pyg_skeleton.data import SkeletonData
 from pyg_skeleton.files import reading
 from pyg_skeleton.io import Recording
-from pyg_skeleton.io.formats import parse
+from pyg_skeleton.io.formats import parse_all
 from pyg_skeleton.io.hints import Hints
 from pyg_skeleton.profile import MismatchWarning
 from pyg_skeleton.recognizer import Recognizer
 from pyg_skeleton.transforms.temporal import MAX_LENGTH, Resample
 
 TOO_LONG = 3
+JUDGED = 64
 
 
 @dataclass(frozen=True)
@@ -55,24 +56,30 @@ def read_all(
     force: bool = False,
     **options: Any,
 ) -> Iterator[tuple[str, Recording]]:
-    """Each of these files that the recognizer can take, read as its training files
-    were but for ``options``. What is wrong with any other goes to ``on_error``; that
+    """Each of these files, or each sample of a table, that the recognizer can take,
+    read as its training files were but for ``options``. What is wrong with any other
+    goes to ``on_error``; that
     it is unlike the training clips too, unless ``force`` is set."""
     hints = Hints.of(fallback=recognizer.reading, **options)
     for clip in clips:
         try:
             with reading(clip):
-                recording = parse(clip, hints)
-                recognizer.check(recording.layout, recording.dimensions)
-                if not force and (odd := recognizer.mismatch(recording.clip())):
-                    axes = hints.for_format(recording.format).axes
-                    raise ValueError(
-                        f"{odd.explained(axes)}; --force takes it as it is"
-                    )
+                found = parse_all(clip, hints)
+                first, *_ = tried = list(found.values())[:: 1 + len(found) // JUDGED]
+                recognizer.check(
+                    first.layout,
+                    first.x.shape[-1] if any(r.ids for r in tried) else None,
+                )
+                odd = [] if force else [recognizer.mismatch(r.clip()) for r in tried]
+                if 2 * len(reasons := list(filter(None, odd))) > len(tried):
+                    text = reasons[0].explained(hints.for_format(first.format).axes)
+                    raise ValueError(f"{text}; --force takes it as it is")
         except (OSError, ValueError) as error:
             on_error(error)
         else:
-            yield str(clip), recording
+            yield from (
+                (f"{clip}: {n}" if n else str(clip), r) for n, r in found.items()
+            )
 
 
 def label(
@@ -94,7 +101,7 @@ def label(
             ends with the recording.
         stride: The frames from one window to the next. (default: half a window)
         timeline: Without a ``window``, takes one that covers the time that a training
-            clip did.
+            clip did. A model of stills labels each frame in any case.
         warn: Whether to warn of a recording that is unlike the training clips.
     """
     if any(frames is not None and frames < 1 for frames in (window, stride)):
@@ -107,6 +114,7 @@ def label(
             )
         pace = recognizer.pace(whole.frames.step, whole.fps)
         size = window or (max(1, round(recognizer.window * pace)) if timeline else None)
+        size = 1 if recognizer.is_for_stills else size
         if window is not None:
             recognizer.check_window(window, pace)
         for blank, clip in _pieces(source, whole, per_person, size, stride):

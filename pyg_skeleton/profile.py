@@ -129,9 +129,11 @@ class Profile:
         ways, reasons = _clear(body_axes(x, clip.layout) / size, self.height), []
         mend: np.ndarray | None = np.eye(x.shape[-1])
         if len(ways) > UNCLEAR * len(x) and len(known) and _near(ways, known) < ENOUGH:
+            own, usual = _in_words(ways), _in_words(known)
             reasons.append(
-                f"point along {_in_words(ways)}, and in training they pointed along "
-                f"{_in_words(known)}"
+                f"point along {own}, and in training they pointed along {usual}"
+                if own != usual
+                else f"lean another way from {own} than they did in training"
             )
             mend = self._best_axes(x[:: 1 + len(x) // 16], pose, clip.layout, known)
         factor = 1.0

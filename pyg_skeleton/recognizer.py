@@ -22,9 +22,10 @@ from pyg_skeleton.checkpoint import (
     save_tensors,
     under,
 )
-from pyg_skeleton.data import SkeletonData, dense_batch
+from pyg_skeleton.data import SkeletonData, dense_batch, looks_like_confidence
 from pyg_skeleton.files import PathArg, reading
 from pyg_skeleton.io import read_recording
+from pyg_skeleton.io.arrays import as_people
 from pyg_skeleton.io.clip import MAX_FRAMES
 from pyg_skeleton.io.hints import Reading
 from pyg_skeleton.layout import Layout
@@ -145,6 +146,10 @@ class Recognizer:
         return max((m.people for m in self.members), key=lambda n: n or math.inf)
 
     @property
+    def is_for_stills(self) -> bool:
+        return self.profile is not None and self.profile.longest == 1
+
+    @property
     def reading(self) -> Reading:
         """As a reader's ``fallback``, it reads files as the training files were."""
         return Reading(self.layout, self.profile.formats if self.profile else {})
@@ -238,8 +243,12 @@ class Recognizer:
         Returns:
             ``[classes]`` probabilities, or ``None`` while the window has no person.
         """
-        live = self._live
-        live.push(frame, self.layout, channels, axes, self.check)
+        live, people = self._live, as_people(frame, self.layout)
+        if self.dimensions == people.shape[-1] == 3 and not looks_like_confidence(
+            people
+        ):
+            channels = channels or "xyz"  # One frame's depths can all be within 0 to 1.
+        live.push(people, self.layout, channels, axes, self.check)
         if (
             live.count < self.shortest_window
             or (clip := live.clip(self.layout)) is None

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from pyg_skeleton import Layout, SkeletonData
 from pyg_skeleton.io import ReadError, from_frames, read, read_recording
 from tests import writers
+from tests.fuzz import fuzz
 from tests.helpers import CHAIN
 from tests.writers import crowd, dump
 
@@ -22,9 +23,12 @@ FORMATS = {
     "alphapose": ("halpe26", 2, {}),
     "mmpose": ("h36m17", 3, {}),
     "kinetics": ("openpose18", 2, {}),
-    "npy": ("coco17", 2, {"layout": "coco17", "channels": "xyc"}),
+    "npy": ("coco17", 2, {"layout": "coco17", "channels": "xyc", "first": "people"}),
     "wide": ("mediapipe33", 3, {"layout": "mediapipe33"}),
     "long": ("hand21", 2, {"layout": "hand21"}),
+    "deeplabcut": ("coco17", 2, {"layout": "coco17"}),
+    "sleap": ("ucla20", 2, {"layout": "ucla20"}),
+    "frames_first": ("hand21", 3, {"layout": "hand21", "first": "frames"}),
 }
 
 
@@ -48,51 +52,9 @@ def test_round_trip(tmp_path_factory, name, people, frames, seed):
     assert_holds(clip, x, confidence)
 
 
-PIECES = [
-    b"",
-    b"-",
-    b"1e999",
-    b"null",
-    b"[",
-    b"[]",
-    b"{}",
-    b'"',
-    b",",
-    b"\n",
-    b"\xff",
-    b"9" * 12,
-    b"\0",
-    b"true",
-    b'"a"',
-]
-
-
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("name", FORMATS)
-def test_damaged_files_give_our_error_or_a_valid_clip(tmp_path, name):
-    layout, dimensions, options = FORMATS[name]
-    arrays = crowd(2, 3, Layout.named(layout).num_joints, dimensions)
-    path = getattr(writers, name)(tmp_path / "clip", *arrays)
-    file = min(path.iterdir()) if path.is_dir() else path
-    whole, rng = file.read_bytes(), np.random.default_rng(0)
-    tokens = list(re.finditer(rb'"[^"]*"|\[[^\[]*?\]|\{[^{]*?\}|[\w.]+', whole))
-    refused = 0
-    for trial in range(400):
-        start = rng.integers(len(whole) if trial % 2 else 200)
-        stop = start + rng.integers(4)
-        if trial % 3 == 0:
-            start, stop = tokens[rng.integers(len(tokens))].span()
-        piece = PIECES[rng.integers(len(PIECES))]
-        file.write_bytes(whole[:start] + (piece + whole[stop:] if trial % 5 else b""))
-        try:
-            clip = read(path, **options)
-        except ReadError as error:
-            refused += str(path) in str(error)
-            continue
-        assert clip.dense().isfinite().all()
-        assert (clip.confidence >= 0).all()
-        assert not clip.x[clip.confidence == 0].any()
-    assert refused > 100
+def test_damaged_files_give_our_error_or_a_valid_clip(tmp_path):
+    accepted, refused = fuzz(tmp_path, range(2500))
+    assert min(accepted, refused) > 200
 
 
 REAL = {
@@ -228,7 +190,10 @@ def test_confidence_is_never_a_coordinate(tmp_path):
     with pytest.raises(ValueError, match="If it is a confidence"):
         SkeletonData.from_dense(np.load(path), COCO)
     assert read(path, COCO, "xyz").x.size(-1) == 3
-    np.save(path, np.load(path)[0] / [500, 500, 1])  # In metres, it is a depth.
+    np.save(path, np.load(path)[0] / [500, 500, 1])
+    with pytest.raises(ReadError, match="confidence or a depth"):
+        read(path, COCO)
+    np.save(path, np.load(path) * [1, 1, 4])  # In metres, it is a depth.
     assert read(path, COCO).x.size(-1) == 3
 
 
@@ -238,7 +203,7 @@ def test_arrays_in_other_shapes(tmp_path):
         np.save(path, array)
         np.testing.assert_array_equal(read(path, COCO).dense()[0], x[0])
     for array, message in [
-        (x.swapaxes(0, 1), "people first"),
+        (x[:, :6].swapaxes(0, 1), "--first people or --first frames"),
         (np.ones((3, 40, 17, 2)), "ST-GCN's"),
         (np.ones((40, 17, 5)), "5 values"),
         (np.array([x], object), "array of numbers"),
@@ -376,7 +341,7 @@ TIMED = WIDE.replace("frame", "time")
         ("joint,x,y\na,1,2", "no column 'frame'"),
         ("video," + WIDE + "a,0,1,2,3,4,5,6\nb,1,1,2,3,4,5,6", "several clips"),
         ("cx,cy,ax,ay,bx,by\n5,6,1,2,3,4", "line 1 is neither"),
-        ("1,2,3,4o,5,6\n5,6,1,2,3,4", "line 1 is neither"),
+        ("1,2,3,4o,5,6\n5,6,1,2,3,4", "line 1: '4o' is not a number"),
         (WIDE.replace("\n", ",person\n") + "0,1,2,3,4,5,6", "line 2 has 7 cells"),
         (TIMED + "0,1,2,3,4,5,6\n1,1,2,3,4,5,6\n0.5,1,2,3,4,5,6", "line 4: the time"),
         (TIMED + "0,1,2,3,4,5,6\n0,9,2,3,4,5,6", "line 3: the time"),

@@ -26,8 +26,8 @@ PARENTS = {
 
 def test_all_layouts_are_there():
     assert " ".join(Layout.names()) == (
-        "body25 coco17 h36m17 halpe26 hand21 mediapipe33 ntu25 openpose18 shrec22 "
-        "ucla20 wholebody133"
+        "body25 coco17 h36m17 halpe136 halpe26 hand21 mediapipe33 mediapipe75 ntu25 "
+        "openpose18 shrec22 ucla20 wholebody133"
     )
     with pytest.raises(ValueError, match="ntu25"):
         Layout.named("ntu")
@@ -39,7 +39,7 @@ def test_built_in_layout(name):
     assert name.endswith(str(layout.num_joints))
     assert nx.is_connected(layout.to_networkx())
     assert layout.mirror[layout.mirror].tolist() == list(range(layout.num_joints))
-    body = layout.mirror.tolist()[:23] if name == "wholebody133" else layout.mirror
+    body = layout.mirror.tolist()[:23] if layout.num_joints > 99 else layout.mirror
     for joint, other in enumerate(body):
         assert layout.degree[joint] == layout.degree[other]
     assert Layout.from_networkx(layout.to_networkx()).degree.equal(layout.degree)

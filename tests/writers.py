@@ -119,3 +119,79 @@ def long(path, x, confidence, joints=None):
             for index, joint in enumerate(joints or range(len(pose))):
                 rows.append([frame, person, joint, *cells(pose[index], scores[index])])
     return table(path, rows)
+
+
+def deeplabcut(path, x, confidence):
+    columns = [
+        (f"animal{person}", f"part{joint}", axis)
+        for person in range(len(x))
+        for joint in range(x.shape[2])
+        for axis in ("x", "y", "likelihood")
+    ] + [("single", "corner", axis) for axis in ("x", "y", "likelihood")]
+    who, what, axes = zip(*columns, strict=True)
+    rows = [["scorer", *["net"] * len(who)], ["individuals", *who]]
+    rows += [["bodyparts", *what], ["coords", *axes]]
+    for frame in range(x.shape[1]):
+        joints = zip(
+            x[:, frame].reshape(-1, 2), confidence[:, frame].ravel(), strict=True
+        )
+        rows.append([frame, *(c for joint in joints for c in cells(*joint)), 5, 5, 1])
+    return table(path, rows)
+
+
+def sleap(path, x, confidence):
+    nodes = [
+        f"n{joint}.{axis}"
+        for joint in range(x.shape[2])
+        for axis in ("x", "y", "score")
+    ]
+    rows = [["track", "frame_idx", "instance.score", *nodes]]
+    for frame, people in detections(x, confidence):
+        for person, *pose in people:
+            values = (c for joint in zip(*pose, strict=True) for c in cells(*joint))
+            rows.append([f"track_{person}", frame, 0.9, *values])
+    return table(path, rows)
+
+
+def frames_first(path, x, confidence):
+    return npy(path, x.swapaxes(0, 1), confidence.swapaxes(0, 1))
+
+
+def trc(path, x, joints, fps=60):
+    """Of ``[frames, joints, 3]``, with NaN for a missing marker."""
+    rows = [
+        ["PathFileType", 4, "(X/Y/Z)", path.name],
+        ["DataRate", "CameraRate", "NumFrames", "NumMarkers", "Units"],
+        [fps, fps, len(x), len(joints), "m"],
+        ["Frame#", "Time", *(text for joint in joints for text in (joint, "", ""))],
+        ["", "", *(f"{axis}{n + 1}" for n in range(len(joints)) for axis in "XYZ")],
+        [],
+        *([n + 1, f"{n / fps:.3f}", *pose.ravel()] for n, pose in enumerate(x)),
+    ]
+    text = "".join("\t".join(map(str, row)).replace("nan", "") + "\n" for row in rows)
+    path.with_suffix(".trc").write_text(text)
+    return path.with_suffix(".trc")
+
+
+def holistic(path, x, visibility, face=True):
+    """Of ``[frames, 75, 3]`` and the pose's ``[frames, 33]``: a vector a frame."""
+    path.mkdir(parents=True)
+    for frame, (pose, seen) in enumerate(zip(x, visibility, strict=True)):
+        parts = np.column_stack([pose[:33], seen]), np.ones(468 * 3 * face), pose[33:]
+        np.save(path / f"{frame}.npy", np.concatenate([p.ravel() for p in parts]))
+    return path
+
+
+def labelled(path, clips, joints, clip_column="video", header=True):
+    """Of pairs of a label and ``[frames, joints, 2]``, as one table."""
+    rows = [
+        [
+            *filter(None, [clip_column]),
+            "label",
+            *(f"{j}_{a}" for j in joints for a in "xy"),
+        ]
+    ]
+    for number, (label, x) in enumerate(clips):
+        name = [f"v{number}"] * bool(clip_column)
+        rows += ([*name, label, *pose.ravel()] for pose in x)
+    return table(path, rows[not header :])

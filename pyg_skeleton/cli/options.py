@@ -11,8 +11,8 @@ from typer import Argument, Option
 Data = Annotated[
     Path,
     Argument(
-        help="Class folders, a CSV list of clips, NTU RGB+D, NW-UCLA, or another "
-        "tool's prepared set."
+        help="Class folders, a CSV list of clips, a table of labelled keypoints, NTU "
+        "RGB+D, NW-UCLA, or another tool's prepared set."
     ),
 ]
 Model = Annotated[Path, Argument(help="A model file, or a run folder.")]
@@ -28,11 +28,16 @@ Layout = Annotated[
     ),
 ]
 Channels = Annotated[
-    str | None, Option(help="For bare numbers: xy, xyz, xyc or xyzc; c is confidence.")
+    str | None,
+    Option(help="For bare numbers: their order, as in xyc; c is confidence."),
 ]
 Axes = Annotated[
     str | None,
     Option(help="Swap, negate or scale the files' axes: x,-y or x,z,y or x/10,y/10."),
+]
+First = Annotated[
+    str | None,
+    Option(help="For an array of four axes: whether people or frames come first."),
 ]
 Fps = Annotated[
     float | None, Option(help="Frames a second, in place of any that the files give.")

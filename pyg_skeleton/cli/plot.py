@@ -28,13 +28,14 @@ def clip(
     layout: options.Layout = None,
     channels: options.Channels = None,
     axes: options.Axes = None,
+    first: options.First = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """A strip of poses, or an animation."""
     from pyg_skeleton.io import read_recording
 
     draw = _plots(out, overwrite, clip, layout)
-    recording = read_recording(clip, layout, channels, None, axes, fps)
+    recording = read_recording(clip, layout, channels, None, axes, fps, first)
     data, frames = recording.clip(name=clip.stem), recording.frames
     captions = [
         f"frame {n}"
@@ -76,6 +77,7 @@ def activation(
     layout: options.Layout = None,
     channels: options.Channels = None,
     axes: options.Axes = None,
+    first: options.First = None,
     overwrite: options.Overwrite = False,
     device: options.Device = None,
 ) -> None:
@@ -84,11 +86,11 @@ def activation(
     from pyg_skeleton.devices import pick_device
 
     draw = _plots(out, overwrite, model, clip, layout, *compare or [])
-    first, data = _load(
-        model, clip, device, layout=layout, channels=channels, axes=axes
+    one, data = _load(
+        model, clip, device, layout=layout, channels=channels, axes=axes, first=first
     )
     others = {str(p): Recognizer.load(p, pick_device(device)) for p in compare or []}
-    models = {str(model): first} | others if others else first
+    models = {str(model): one} | others if others else one
     _save(draw.activation(models, data, target, poses), out)
 
 
@@ -102,11 +104,20 @@ def _add_picture_of_one_network(name: str, picture: str, summary: str) -> None:
         layout: options.Layout = None,
         channels: options.Channels = None,
         axes: options.Axes = None,
+        first: options.First = None,
         overwrite: options.Overwrite = False,
         device: options.Device = None,
     ) -> None:
         draw = getattr(_plots(out, overwrite, model, clip, layout), picture)
-        loaded = _load(model, clip, device, layout=layout, channels=channels, axes=axes)
+        loaded = _load(
+            model,
+            clip,
+            device,
+            layout=layout,
+            channels=channels,
+            axes=axes,
+            first=first,
+        )
         _save(draw(*loaded, member), out)
 
 

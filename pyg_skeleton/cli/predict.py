@@ -44,6 +44,7 @@ def predict(
     layout: options.Layout = None,
     channels: options.Channels = None,
     axes: options.Axes = None,
+    first: options.First = None,
     fps: options.Fps = None,
     format: Annotated[
         Format | None, Option(case_sensitive=False, help="By default, --out's ending.")
@@ -61,7 +62,7 @@ def predict(
     """
     from pyg_skeleton import Recognizer
     from pyg_skeleton.devices import pick_device
-    from pyg_skeleton.io.openpose import frame_files
+    from pyg_skeleton.io.formats import frames_in
     from pyg_skeleton.prediction import label, read_all
 
     errors: list[Exception] = []
@@ -72,7 +73,7 @@ def predict(
 
     clips = _find(paths, report)
     if out is not None:
-        frames = (file for clip in clips if clip.is_dir() for file in frame_files(clip))
+        frames = (file for clip in clips if clip.is_dir() for file in frames_in(clip))
         inputs = [*options.model_files(model), *clips, *frames, Path(layout or model)]
         check_new(out, overwrite, inputs)
         format = format or Format.__members__.get(out.suffix.lower()[1:])
@@ -87,6 +88,7 @@ def predict(
         layout=layout,
         channels=channels,
         axes=axes,
+        first=first,
         fps=fps,
     )
     is_timeline = timeline or stride is not None

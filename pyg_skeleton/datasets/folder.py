@@ -5,14 +5,14 @@ from typing import Any
 
 from pyg_skeleton.datasets.dataset import Transform
 from pyg_skeleton.datasets.listed import ListedDataset, of_one_kind
-from pyg_skeleton.datasets.listing import Listing
+from pyg_skeleton.datasets.listing import Listing, holds_keypoints
 from pyg_skeleton.datasets.prepare import About, Preparation
 from pyg_skeleton.datasets.raw import RawFile
 from pyg_skeleton.datasets.roles import Labels, Roles
 from pyg_skeleton.datasets.store import Clips
-from pyg_skeleton.files import PathArg
+from pyg_skeleton.files import PathArg, reading
 from pyg_skeleton.io import Recording
-from pyg_skeleton.io.formats import parse
+from pyg_skeleton.io.formats import parse, read_table
 from pyg_skeleton.io.hints import Fallback, Hints
 from pyg_skeleton.layout import LayoutArg
 
@@ -27,7 +27,8 @@ class SkeletonFolder(ListedDataset):
     Args:
         root: A folder of ``<class>/<clip>``, perhaps with a level for groups and one
             for ``train``, ``val`` and ``test``; or a CSV list with the columns
-            ``path``, ``label``, and optionally ``subject`` and ``split``.
+            ``path``, ``label``, and optionally ``subject`` and ``split``; or one
+            table of labelled keypoints, with stills or many clips.
         split: ``"train"``, ``"val"``, ``"test"`` or ``"all"``.
         transform: Applied to a clip on every access.
         layout: As for :func:`pyg_skeleton.io.read`.
@@ -40,6 +41,7 @@ class SkeletonFolder(ListedDataset):
             (default: as the names suggest)
         group_from: Likewise for the groups, or ``"none"``.
         split_from: Likewise for the splits.
+        first: As for :func:`pyg_skeleton.io.read`.
         **kwargs: The options of :class:`Preparation`.
     """
 
@@ -59,22 +61,32 @@ class SkeletonFolder(ListedDataset):
         class_from: str | int | None = None,
         group_from: str | int | None = None,
         split_from: str | int | None = None,
+        first: str | None = None,
         **kwargs: Any,
     ) -> None:
         root, preparation = Path(root).expanduser(), Preparation(**kwargs)
-        hints, listing = (
-            Hints.of(layout, channels, fallback, axes, fps),
-            Listing.of(root),
-        )
+        hints = Hints.of(layout, channels, fallback, axes, fps, first)
+        recordings: dict[str, Recording] = {}
+        if holds_keypoints(root):
+            with reading(root):
+                table = read_table(root, hints, str(class_from or ""))
+                samples = table.samples()
+            recordings = {name: own for name, (_, own) in samples.items()}
+            listing = Listing.of_table(
+                root, table, {n: row for n, (row, _) in samples.items()}
+            )
+            files = {"": _raw(root)}
+        else:
+            listing = Listing.of(root)
+            files = {name: _raw(path) for name, path in listing.paths.items()}
         labels = Labels.of(listing, Roles(class_from, group_from, split_from))
         classes, entries = labels.classes, labels.entries
         self.source, self.group, self.notes = root, labels.group, labels.notes
-        files = {name: _raw(path) for name, path in listing.paths.items()}
 
         def clips(about: About) -> Clips:
             about.update(classes=classes, entries=entries)
             parsed = preparation.parse(root.name, files, partial(_parse, hints), about)
-            return of_one_kind(parsed, hints, about)
+            return of_one_kind(recordings.items() or parsed, hints, about)
 
         state = hints.describe(), classes, entries, [f[2:] for f in files.values()]
         store = preparation.store("folder", root, state, clips)
@@ -83,7 +95,7 @@ class SkeletonFolder(ListedDataset):
 
 def _raw(path: Path) -> RawFile:
     size = stamp = 0
-    with suppress(OSError):  # Reading it will say what is wrong.
+    with suppress(OSError, ValueError):  # Reading it will say what is wrong.
         for part in [path, *(path.iterdir() if path.is_dir() else [])]:
             stat = part.stat()
             size += stat.st_size

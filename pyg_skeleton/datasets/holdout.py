@@ -21,6 +21,7 @@ class Holdout:
         held: The clips that are taken out.
         gap: Those on neither side, since they lie between two blocks.
         is_grouped: Whether any clip had a group.
+        in_runs: Whether runs of stills took the place of groups.
         tied: The number of clips that share frames with another.
         in_blocks: The classes that had too few groups, and were split in blocks.
         whole: The classes that were too small to give any clip.
@@ -29,12 +30,14 @@ class Holdout:
     held: np.ndarray
     gap: np.ndarray
     is_grouped: bool
+    in_runs: bool
     tied: int
     in_blocks: list[int]
     whole: list[int]
 
     def method(self, group: str) -> str:
-        ways = [f"by {group}" if self.is_grouped else "stratified"]
+        group = "runs of stills" if self.in_runs else group
+        ways = [f"by {group}" if self.is_grouped or self.in_runs else "stratified"]
         return " and ".join(ways + ["in blocks"] * bool(self.in_blocks))
 
     def notes(self, classes: Sequence[str], split: str) -> list[str]:
@@ -63,13 +66,19 @@ def hold_out(
     hashes: Hashes,
     share: float,
     seed: int = 0,
+    are_stills: bool = False,
 ) -> Holdout:
     """About ``share`` of the clips, with some of each class, and some of each left.
 
     A group stays on one side, and so do clips that share frames. A class that cannot
-    be split so gives its last clips, and those just before them are left out.
+    be split so gives its last clips, and those just before them are left out. Stills
+    that follow each other are near copies, so each run of a class is a group, unless
+    there are others.
     """
-    y, ties = np.asarray(labels, int), hashes.ties()
+    y, ties, is_grouped = np.asarray(labels, int), hashes.ties(), any(groups)
+    in_runs = are_stills and not is_grouped
+    if in_runs:
+        groups = list(map(str, np.cumsum(np.diff(y, prepend=-1) != 0)))
     units = _units(groups, ties)
     held = np.isin(units, _choose(units, y, share, np.random.default_rng(seed)))
 
@@ -82,9 +91,11 @@ def hold_out(
         if not lost:
             break
         in_blocks = sorted(set(in_blocks) - lost) if lost & set(in_blocks) else []
-    is_grouped, whole = any(groups), sorted(set(lacking) - set(in_blocks))
+    whole = sorted(set(lacking) - set(in_blocks))
     tied = len(np.unique(ties))
-    return Holdout(held | block, gap & ~held, is_grouped, tied, in_blocks, whole)
+    return Holdout(
+        held | block, gap & ~held, is_grouped, in_runs, tied, in_blocks, whole
+    )
 
 
 def _units(groups: Sequence[str | None], ties: np.ndarray) -> np.ndarray:

@@ -99,14 +99,17 @@ class ListedDataset(SkeletonDataset):
         rows = np.flatnonzero(self.store.shapes[:, 0])
         names = [self.store.names[row] for row in rows]
         labels, groups = list(map(self.label, names)), list(map(self.subject, names))
+        are_stills = bool((self.store.shapes[rows, 1] == 1).all())
         hashes = Hashes.of_arrays(self.store[row][0] for row in rows.tolist())
-        out = hold_out(labels, groups, hashes, TEST_SHARE, self.seed)
+        out = hold_out(labels, groups, hashes, TEST_SHARE, self.seed, are_stills)
         splits |= {names[at]: "test" for at in np.flatnonzero(out.held)}
         splits |= {names[at]: "gap" for at in np.flatnonzero(out.gap)}
         method = f"split {out.method(self.group)} with seed {self.seed}"
-        notes = tuple(out.notes(self.classes, "test"))
+        notes = out.notes(self.classes, "test")
         return _Division(
-            splits, method if out.held.any() else "too small for a test split", notes
+            splits,
+            method if out.held.any() else "too small for a test split",
+            tuple(notes),
         )
 
 
@@ -122,6 +125,11 @@ def of_one_kind(
             about["layout"] = recording.layout.to_dict()
         if recording.format not in about["formats"]:
             options = hints.for_format(recording.format).options
+            if recording.dimensions == 3 and recording.format in ("array", "numbers"):
+                options = {
+                    "channels": "xyz",
+                    **options,
+                }  # Another file may not show it.
             about["formats"][recording.format] = options
         if recording.fps or recording.frames.step > 1:
             about["timing"][name] = recording.frames.step, recording.fps

@@ -1,19 +1,36 @@
 """Which clips a user's data set has, and all that its folders or list say of each."""
 
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from pyg_skeleton.files import ReadError, reading
+from pyg_skeleton.io.arrays import frame_arrays
 from pyg_skeleton.io.clip import check_size
-from pyg_skeleton.io.finding import Survey, is_predictions, natural, some_of
-from pyg_skeleton.io.formats import SUFFIXES
-from pyg_skeleton.tables import Row, cell, find_column, plain, read_rows, whole_number
+from pyg_skeleton.io.finding import Survey, is_predictions, some_of
+from pyg_skeleton.io.formats import SUFFIXES, TABLES
+from pyg_skeleton.io.header import LABEL, bare_header, find_header
+from pyg_skeleton.io.table import Table
+from pyg_skeleton.tables import (
+    Row,
+    cell,
+    find_column,
+    natural,
+    plain,
+    read_rows,
+    whole_number,
+)
 
 PATH = "path", "filepath", "file", "filename", "clip"
-LABEL = "label", "class", "classname", "action"
+SPLIT_NAMES = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validation", "dev", "eval"], "val"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
 HEADER_BYTES = 2**14
 
 
@@ -69,7 +86,10 @@ class Listing:
             loose = survey.unused["clips outside any folder"]
             paths = [path for path in survey.clips if path != root]
             loose += (path for path in paths if path.parent == root and path.is_file())
-            paths, unused = sorted(set(paths) - set(loose)), survey.notes
+            paths = [
+                p for own in sorted(set(paths) - set(loose)) for p in _stills(own, root)
+            ]
+            unused = survey.notes
         if not paths:
             raise FileNotFoundError(
                 f"{root} has no clips. Expected <class>/<clip> or <split>/<class>/"
@@ -94,6 +114,20 @@ class Listing:
             unused,
         )
 
+    @classmethod
+    def of_table(cls, path: Path, table: Table, rows: dict[str, int]) -> Self:
+        """``rows`` has the first of each of the table's samples."""
+        headings = table.header.row.cells
+        columns = [
+            Column(headings[at], [_plain_name(texts[row]) for row in rows.values()])
+            for at, texts in table.texts.items()
+            if plain(headings[at])
+        ]
+        lines = [table.lines[row] for row in rows.values()]
+        return cls(
+            path, dict.fromkeys(rows, path), [()] * len(rows), columns, lines, []
+        )
+
     @property
     def is_list(self) -> bool:
         return bool(self.lines)
@@ -112,6 +146,40 @@ class Listing:
         return None if at is None else self.columns[at]
 
 
+def holds_keypoints(path: Path) -> bool:
+    """Whether it is a table of keypoints, and not a list of files."""
+    if not path.is_file() or path.suffix.lower() not in TABLES:
+        return False
+    with reading(path):
+        top = list(islice(read_rows(_start(path, 2**22)), 50))
+        if header := find_header(top):
+            # A list can have a place, such as box_x and box_y.
+            joints = next(iter(header.people.values()))
+            return len(joints) > 2 or header.find(PATH[:4]) is None
+        with suppress(ValueError):
+            return not any(_plain_cells(r) & set(PATH) for r in top) and bool(
+                bare_header(top)
+            )
+    return False
+
+
+def _stills(clip: Path, root: Path) -> list[Path]:
+    """Arrays of one frame that lie directly in a class's folder are a clip each."""
+    names = clip.relative_to(root).parts
+    is_class = sum(not split_named(name) for name in names) == 1
+    return (is_class and clip.is_dir() and frame_arrays(clip)) or [clip]
+
+
+def split_named(name: str) -> str | None:
+    """The split that a name such as ``Training_set`` stands for, if any."""
+    return SPLIT_NAMES.get(re.sub("(set|data|split)$", "", plain(name)))
+
+
+def _start(path: Path, size: int = HEADER_BYTES) -> bytes:
+    with open(path, "rb") as file:
+        return file.read(size).decode(errors="ignore").encode()
+
+
 def find_list(root: Path) -> Path | None:
     """The list of clips that ``root`` is, or holds. Predictions count only if named."""
     if root.is_file():
@@ -124,10 +192,9 @@ def find_list(root: Path) -> Path | None:
 
 
 def _is_list(path: Path) -> bool:
-    with open(path, "rb") as file:
-        start = file.read(HEADER_BYTES).decode(errors="ignore").encode()
     with reading(path):
-        return not is_predictions(start) and any(map(_is_header, read_rows(start)))
+        has_header = any(map(_is_header, read_rows(start := _start(path))))
+    return has_header and not is_predictions(start) and not holds_keypoints(path)
 
 
 def _is_header(row: Row) -> bool:

@@ -137,9 +137,10 @@ def _grouped(errors: list[str]) -> list[str]:
         by_cause[error.rpartition(": ")[2]].append(error)
     lines = []
     for same in by_cause.values():
-        lines += same[:MAX_ALIKE]
-        if len(same) > MAX_ALIKE:
-            lines.append(f"... and {len(same) - MAX_ALIKE} more for the same cause")
+        shown = 1 if "\n" in same[0] else MAX_ALIKE  # It offers a layout to fill in.
+        lines += same[:shown]
+        if len(same) > shown:
+            lines.append(f"... and {len(same) - shown} more for the same cause")
     return lines
 
 

@@ -12,12 +12,14 @@ import numpy as np
 from pyg_skeleton.classes import numbered
 from pyg_skeleton.datasets.dataset import Transform
 from pyg_skeleton.datasets.listed import ListedDataset, of_one_kind
+from pyg_skeleton.datasets.listing import SPLIT_NAMES
 from pyg_skeleton.datasets.prepare import About, Preparation
-from pyg_skeleton.datasets.roles import SPLIT_NAMES, Entry
+from pyg_skeleton.datasets.roles import Entry
 from pyg_skeleton.datasets.store import Clips
 from pyg_skeleton.files import PathArg, reading
 from pyg_skeleton.io import Recording
-from pyg_skeleton.io.arrays import read_header, read_values, split_channels
+from pyg_skeleton.io.arrays import read_header, read_values
+from pyg_skeleton.io.channels import split_channels
 from pyg_skeleton.io.clip import check_frames, check_shape, mark_missing
 from pyg_skeleton.io.hints import Fallback, Hints
 from pyg_skeleton.io.poses import place
@@ -42,6 +44,8 @@ class _Clip(NamedTuple):
     channels: str | None = None
     is_looped: bool = False
     scores: np.ndarray | None = None
+    middle: float = 0.0
+    """What was subtracted from fractions of the image, to centre them."""
 
 
 class PreparedSet(ListedDataset):
@@ -78,6 +82,7 @@ class PreparedSet(ListedDataset):
         hints = Hints.of(layout, channels, fallback, axes, fps).for_format("prepared")
         root = Path(root).expanduser()
         root = root.parent if _ARRAY_NAME.fullmatch(root.name) else root
+        self.source = root
         files = sorted(root.glob("*_*.*")) if root.is_dir() else [root]
         stamps = [(file.stat().st_size, file.stat().st_ctime_ns) for file in files]
 
@@ -149,7 +154,10 @@ def _recording(clip: _Clip, hints: Hints) -> Recording:
     x, confidence = split_channels(
         values, hints.channels_of(values.shape[-1]) or channels
     )
-    return Recording.of_slots(*mark_missing(x, confidence), layout).hinted(hints)
+    x, confidence = mark_missing(x, confidence)
+    if channels and x.shape[-1] == 2:
+        x = x + np.float32(clip.middle) * (confidence > 0)[..., None]
+    return Recording.of_slots(x, confidence, layout).hinted(hints)
 
 
 def _unpadded(values: np.ndarray, is_looped: bool) -> np.ndarray:
@@ -172,16 +180,14 @@ def _annotations(path: Path, protocol: str | None) -> Iterator[_Clip]:
     if isinstance(content, list):
         content = {"annotations": content}
     splits = _splits(content.get("split", {}), protocol)
-    found = {splits.get(str(item["frame_dir"])) for item in content["annotations"]}
+    found = {splits.get(_name(item)) for item in content["annotations"]}
     for split in set(splits.values()) - found:
         raise ValueError(f"none of the clips of its {split} split has an annotation")
     for item in content["annotations"]:
-        if (name := str(item["frame_dir"])) not in splits and splits:
+        if (name := _name(item)) not in splits and splits:
             continue
-        values, label = (
-            np.asarray(item["keypoint"]),
-            int(class_numbers([item["label"]])[0]),
-        )
+        values = np.atleast_1d(item["keypoint"])
+        label = int(class_numbers([item["label"]])[0])
         clip = _Clip(name, label, splits.get(name), values, _ntu_layout(name, values))
         if "keypoint_score" in item:
             clip = clip._replace(
@@ -190,6 +196,11 @@ def _annotations(path: Path, protocol: str | None) -> Iterator[_Clip]:
                 scores=np.asarray(item["keypoint_score"]),
             )
         yield clip
+
+
+def _name(item: dict[str, Any]) -> str:
+    is_older = "frame_dir" not in item and "filename" in item
+    return str(item["filename" if is_older else "frame_dir"])
 
 
 def _splits(lists: dict[str, list[str]], protocol: str | None) -> dict[str, str]:
@@ -226,11 +237,19 @@ def _arrays(folder: Path) -> Iterator[_Clip]:
                 name, values = os.path.splitext(str(name))[0], row.transpose(3, 1, 2, 0)
                 if not (layout := _ntu_layout(name, values)):
                     name = f"{split}/{name}"
-                channels = None
+                channels, middle = None, 0.0
                 if values.shape[2:] == (18, 3):  # Kinetics.
-                    layout, channels = "openpose18", "xyc"
+                    layout, channels, middle = "openpose18", "xyc", 0.5
                 yield _Clip(
-                    name, int(label), split, values, layout, channels, bool(match[2])
+                    name,
+                    int(label),
+                    split,
+                    values,
+                    layout,
+                    channels,
+                    bool(match[2]),
+                    None,
+                    middle,
                 )
 
 

@@ -8,16 +8,11 @@ from typing import NamedTuple, Self
 
 from pyg_skeleton.classes import NTU_CLASSES, canonical
 from pyg_skeleton.datasets import ntu, nw_ucla
-from pyg_skeleton.datasets.listing import LABEL, Column, Listing
+from pyg_skeleton.datasets.listing import Column, Listing, split_named
 from pyg_skeleton.files import ReadError, reading
-from pyg_skeleton.io.finding import natural
-from pyg_skeleton.tables import plain
+from pyg_skeleton.io.header import LABEL
+from pyg_skeleton.tables import natural, plain
 
-SPLIT_NAMES = {
-    **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["val", "valid", "validation", "dev", "eval"], "val"),
-    **dict.fromkeys(["test", "testing"], "test"),
-}
 SPLIT = "split", "set", "subset", "partition"
 _PEOPLE = ["subject", "performer", "participant", "signer", "person", "actor", "user"]
 _PEOPLE += ["patient", "player", "athlete", "speaker", "volunteer", "animal", "subj"]
@@ -88,11 +83,6 @@ class Labels:
         return cls(classes, entries, "subject" if is_subject else "group", notes)
 
 
-def split_named(name: str) -> str | None:
-    """The split that a name such as ``Training_set`` stands for, if any."""
-    return SPLIT_NAMES.get(re.sub("(set|data|split)$", "", plain(name)))
-
-
 def choose_columns(
     listing: Listing, roles: Roles
 ) -> tuple[Column, Column | None, Column | None]:
@@ -110,7 +100,7 @@ def choose_columns(
         label = listing.find(LABEL) if listing.is_list else _class_level(listing, free)
     if label is None:
         raise ValueError(
-            "a list of clips needs a header with 'path' and 'label'; --class-from "
+            "it has no column 'label', as a list or a table needs; --class-from "
             "takes another column's name"
         )
     if roles.group_from is None:

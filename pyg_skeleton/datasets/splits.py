@@ -15,12 +15,12 @@ from pyg_skeleton.datasets import ntu, nw_ucla
 from pyg_skeleton.datasets.dataset import Clips, SkeletonDataset, Transform
 from pyg_skeleton.datasets.folder import SkeletonFolder
 from pyg_skeleton.datasets.listed import ListedDataset
-from pyg_skeleton.datasets.listing import find_list
+from pyg_skeleton.datasets.listing import find_list, holds_keypoints, split_named
 from pyg_skeleton.datasets.ntu import NTU
 from pyg_skeleton.datasets.nw_ucla import NWUCLA
 from pyg_skeleton.datasets.prepared import PreparedSet, is_prepared
 from pyg_skeleton.datasets.raw import find_files
-from pyg_skeleton.datasets.roles import NAMES, Roles, split_named
+from pyg_skeleton.datasets.roles import NAMES, Roles
 from pyg_skeleton.files import PathArg, ReadError
 from pyg_skeleton.io.axes import change_axes
 from pyg_skeleton.io.finding import Survey, some_of
@@ -28,7 +28,16 @@ from pyg_skeleton.io.hints import Fallback, Hints
 from pyg_skeleton.layout import Layout, LayoutArg
 from pyg_skeleton.transforms import Compose, ConvertLayout
 
-OPTIONS = "protocol", "layout", "channels", "axes", "fps", "skip_bad", *vars(Roles())
+OPTIONS: tuple[str, ...] = (
+    "protocol",
+    "layout",
+    "channels",
+    "axes",
+    "fps",
+    "skip_bad",
+    "first",
+)
+OPTIONS += tuple(vars(Roles()))
 
 
 @dataclass(frozen=True)
@@ -110,6 +119,7 @@ class Splits:
         class_from: str | int | None = None,
         group_from: str | int | None = None,
         split_from: str | int | None = None,
+        first: str | None = None,
         **kwargs: Any,
     ) -> Self:
         """The splits of whatever lies at ``path``: NTU RGB+D, NW-UCLA, a
@@ -122,7 +132,7 @@ class Splits:
             channels: Likewise.
             fallback: The layout of files that tell none, or a model's ``reading``.
             axes: As for :class:`SkeletonFolder`, and so are ``fps``, ``class_from``,
-                ``group_from`` and ``split_from``.
+                ``group_from``, ``split_from`` and ``first``.
             **kwargs: The options of :class:`Preparation`.
         """
         path = Path(path).expanduser()
@@ -136,6 +146,7 @@ class Splits:
             "protocol": protocol,
             "layout": hints.layout and hints.layout.to_dict(),
             "skip_bad": kwargs.get("skip_bad", False),
+            "first": first,
             **options,
             **roles,
         }
@@ -151,7 +162,7 @@ class Splits:
         if kind is PreparedSet:
             listed = PreparedSet(path, protocol, **kwargs)
         else:
-            listed = SkeletonFolder(path, **kwargs, **roles)
+            listed = SkeletonFolder(path, first=first, **kwargs, **roles)
             notes = listed.notes
         name, notes = f"{path.name}, {listed.method}", notes + listed.split_notes
         held, validation = (listed.with_split(s) or None for s in ("test", "val"))
@@ -176,7 +187,7 @@ def _kind(
         if is_chosen:
             raise ValueError(f"{path} is a prepared set, with no columns or folders")
         return PreparedSet, []
-    if find_list(path) or roles["class_from"] is not None:
+    if find_list(path) or holds_keypoints(path) or roles["class_from"] is not None:
         return SkeletonFolder, []
     for kind, pattern in (NTU, ntu.FILE_NAME), (NWUCLA, nw_ucla.FILE_NAME):
         try:

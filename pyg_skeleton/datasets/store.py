@@ -12,7 +12,7 @@ import numpy as np
 
 from pyg_skeleton.io.clip import Arrays
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 """Raise it when the files' format changes, or what a reader returns."""
 
 Clips = Iterable[tuple[str, Arrays]]

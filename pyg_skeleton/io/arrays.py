@@ -2,7 +2,11 @@
 
 import io
 import math
+import re
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
 from tokenize import TokenError
 from typing import IO
 
@@ -10,13 +14,21 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import ArrayLike
 
-from pyg_skeleton.data import looks_like_confidence
-from pyg_skeleton.io.clip import Arrays, check_shape, check_size, mark_missing, track_id
-from pyg_skeleton.io.hints import Hints, check_channels
-from pyg_skeleton.io.recording import Recording
+from pyg_skeleton.io.channels import keypoints, unflatten
+from pyg_skeleton.io.clip import (
+    check_frames,
+    check_shape,
+    check_size,
+    mark_missing,
+    track_id,
+)
+from pyg_skeleton.io.hints import Hints
+from pyg_skeleton.io.poses import last_number, place
+from pyg_skeleton.io.recording import Recording, frame_range
 from pyg_skeleton.layout import Layout, LayoutArg, find_layout
+from pyg_skeleton.tables import natural
 
-# More people than this, in fewer frames, are surely frames and people swapped.
+# More than this, before a shorter axis, are surely frames and not people.
 FEW_PEOPLE = 8
 
 
@@ -33,7 +45,7 @@ def from_frames(
     Args:
         frames: ``[people, V, C]`` or ``[V, C]`` arrays; empty where nobody is seen.
         layout: The layout of the V joints.
-        channels: ``"xy"``, ``"xyz"``, ``"xyc"`` or ``"xyzc"``, where c is confidence.
+        channels: As for :func:`read`.
         ids: Each frame's track ids. Unless everybody has one, people are linked by
             position.
         axes: As for :func:`read`.
@@ -57,7 +69,7 @@ def from_frames(
                 f"Frame {number} has {len(people)} people, and not as many ids"
             )
         tracks += map(track_id, names)
-    x, confidence = split_channels(values, channels)
+    x, confidence = keypoints(values, channels)
     found = Recording.of_detections(
         at, x, confidence, layout, tracks, range(len(poses))
     )
@@ -74,29 +86,6 @@ def as_people(frame: ArrayLike, layout: Layout) -> np.ndarray:
             f"[{layout.num_joints}, channels] (got {list(people.shape)})"
         )
     return people.reshape(-1, *people.shape[-2:])
-
-
-def split_channels(values: np.ndarray, channels: str | None) -> Arrays:
-    """Coordinates and confidence, from values with both on the last axis."""
-    check_channels(channels)
-    count = values.shape[-1]
-    if channels is None:
-        if count == 3 and looks_like_confidence(values):
-            raise ValueError(
-                "the third channel lies within 0 to 1 beside pixel coordinates. Is it "
-                "a confidence or a depth? Give the channels as 'xyc' or 'xyz'"
-            )
-        if count == 4 and ((values[..., 3] < 0) | (values[..., 3] > 1)).any():
-            raise ValueError(
-                "the fourth channel does not lie within 0 to 1. If it is a confidence, "
-                "give the channels as 'xyzc'"
-            )
-        channels = "xyzc"[: max(count, 2)]
-    if len(channels) != count:
-        raise ValueError(f"a joint has {count} values, which cannot be {channels!r}")
-    if channels.endswith("c"):
-        return values[..., :-1], values[..., -1]
-    return values, np.ones(values.shape[:-1], np.float32)
 
 
 def read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
@@ -123,39 +112,87 @@ def read_values(
     )
 
 
-def parse_npy(content: bytes, hints: Hints) -> Recording:
+def load_npy(content: bytes) -> np.ndarray:
     shape, is_fortran, dtype = read_header(file := io.BytesIO(content))
-    if len(shape) not in (2, 3, 4) or shape[-1] == 0:
+    check_frames(max(shape[:-1], default=0))
+    return read_values(file, shape, dtype, is_fortran)
+
+
+def parse_array(values: np.ndarray, hints: Hints) -> Recording:
+    """One frame as a vector, or frames with their joints flat or apart."""
+    shape, channels = list(values.shape), None
+    if values.ndim == 5 and shape[1] == 1:  # Each frame has a model's batch of one.
+        values, hints = values[:, 0], replace(hints, first="frames")
+    if not 1 <= values.ndim <= 4 or shape[-1] == 0:
         raise ValueError(
             "expected [people, frames, joints, channels], [frames, joints, channels] "
-            f"or [frames, joints x channels] (got {list(shape)})"
+            f"or [frames, joints x channels] (got {shape})"
         )
-    people, frames = shape[:2] if len(shape) == 4 else (1, shape[0])
-    if people > max(frames, FEW_PEOPLE):
-        raise ValueError(f"{list(shape)} must have people first, and then frames")
-    could_be_stgcn = len(shape) == 4 and people == 3 and shape[3] <= 2
-    if could_be_stgcn and not hints.channels_of(shape[3]):
-        raise ValueError(
-            f"{list(shape)} could be ST-GCN's [channels, frames, joints, people]. If "
-            "so, swap the first and last axes; if not, give the channels as 'xy'"
+    given = hints.layout or hints.fallback
+    if values.ndim == 2 and shape[1] <= 4 and not hints.fits(shape[1]):
+        values = (
+            values[None] if given is None or shape[0] == given.num_joints else values
         )
-    layout = hints.given_layout(shape[-2] if len(shape) > 2 else None)
-    check_shape(people, frames, layout.num_joints)
-    values = read_values(file, shape, dtype, is_fortran)
-    if values.ndim == 2:
-        values = by_joint(values, layout)
-    values = values.reshape(people, frames, *values.shape[-2:])
-    if not frames:
+    if values.ndim <= 2:
+        values, layout, channels = unflatten(np.atleast_2d(values), hints)
+    else:
+        layout = hints.given_layout(values.shape[-2])
+    values = _people_first(values, hints) if values.ndim == 4 else values[None]
+    check_shape(*values.shape[:3])
+    if not values.shape[1]:
         values = np.zeros((0, 1, *values.shape[-2:]))
-    x, confidence = split_channels(values, hints.channels_of(values.shape[-1]))
+    x, confidence = keypoints(values, channels or hints.channels_of(values.shape[-1]))
     return Recording.of_slots(*mark_missing(x, confidence), layout)
 
 
-def by_joint(rows: np.ndarray, layout: Layout) -> np.ndarray:
-    channels, rest = divmod(rows.shape[1], layout.num_joints)
-    if rest or channels not in (2, 3, 4):
+def _people_first(values: np.ndarray, hints: Hints) -> np.ndarray:
+    first, second, _, last = shape = list(values.shape)
+    if first == 3 and last <= 2 and not (hints.first or hints.channels_of(last)):
         raise ValueError(
-            f"{rows.shape[1]} values in a row are not 2, 3 or 4 for each of the "
-            f"{layout.num_joints} joints of {layout.name!r}"
+            f"{shape} could be ST-GCN's [channels, frames, joints, people]. If so, "
+            "swap the first and last axes; if not, say --first people or frames"
         )
-    return rows.reshape(len(rows), layout.num_joints, channels)
+    if hints.first is None and second < first <= FEW_PEOPLE:
+        raise ValueError(
+            f"{shape} could be {first} people in {second} frames, or {first} frames of "
+            f"{second} people. Say --first people or --first frames"
+        )
+    is_swapped = hints.first == "frames" or (hints.first is None and second < first)
+    return values.swapaxes(0, 1) if is_swapped else values
+
+
+def frame_arrays(folder: Path) -> list[Path]:
+    """The folder's files in order, if they are numbered and each is one frame."""
+    files = [path for path in folder.glob("[!.]*") if path.suffix.lower() == ".npy"]
+    names = {re.sub(r"[0-9]+(?=[^0-9]*$)", "#", path.stem) for path in files}
+    if len(names) != 1 or "#" not in min(names):
+        return []
+    # More than one is tried, so that a damaged first file hides nothing.
+    for path in (files := sorted(files, key=lambda own: natural(own.name)))[:3]:
+        with suppress(OSError, ValueError), open(path, "rb") as file:
+            shape = [size for size in read_header(file)[0] if size != 1]
+            # Four channels could also be the x and y of two joints.
+            is_pose = len(shape) == 2 and (
+                shape[1] < 4 or shape in ([21, 4], [33, 4], [75, 4])
+            )
+            return files if len(shape) == 1 or is_pose else []
+    return []
+
+
+def read_frame_arrays(files: list[Path], hints: Hints) -> Recording:
+    check_size(sum(path.stat().st_size for path in files))
+    frames: dict[int, np.ndarray] = {}
+    for path in files:
+        with place(path.name):
+            own = np.atleast_1d(load_npy(path.read_bytes()).squeeze())
+            if (first := next(iter(frames.values()), own)).shape != own.shape:
+                raise ValueError(
+                    f"it is {own.shape}, and the first frame {first.shape}"
+                )
+            if frames.setdefault(last_number(path.name), own) is not own:
+                raise ValueError("its frame number comes twice")
+    numbers = frame_range(np.array(list(frames)))
+    check_shape(1, len(numbers), first.size // 4)
+    values = np.full((len(numbers), *first.shape), np.nan, np.float32)
+    values[list(map(numbers.index, frames))] = list(frames.values())
+    return replace(parse_array(values, hints), frames=numbers)

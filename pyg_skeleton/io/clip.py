@@ -69,13 +69,20 @@ def infer_missing(x: np.ndarray) -> Arrays:
 
 def mark_missing(x: np.ndarray, confidence: np.ndarray | None = None) -> Arrays:
     """For ``[..., V, C]`` poses in any space. Besides a joint of no confidence or with
-    a NaN, one at zero is missing, unless the pose was centred on it. So are all those
-    of a pose whose confidence is near zero throughout."""
+    a NaN, one at zero or at -1 is missing, unless the pose is centred and has it
+    there. So are all those of a pose whose confidence is near zero throughout."""
     x = np.asarray(x, np.float32)
     at_zero = np.abs(x) @ np.ones(x.shape[-1], np.float32) == 0
     x, seen = infer_missing(x)
-    lone = at_zero.sum(-1) == 1
-    seen[lone] += at_zero[lone] & _is_around_zero(x[lone], seen[lone])[:, None]
+    if (at_minus_one := x[..., 0] == -1).any():
+        at_minus_one &= (x == -1).all(-1)
+        x, seen = np.where(at_minus_one[..., None], 0, x), seen * ~at_minus_one
+    for marked, value, axes in (at_zero, 0, 3), (at_minus_one, -1, 2):
+        lone = marked.sum(-1) == 1
+        marked[~lone] = False
+        marked[lone] &= _is_around_zero(x[lone][..., :axes], seen[lone])[:, None]
+        if marked.any():
+            x, seen[marked] = np.where(marked[..., None], np.float32(value), x), 1
     if confidence is None:
         return x, seen
     confidence = np.asarray(confidence, np.float32)

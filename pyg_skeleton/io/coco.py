@@ -7,7 +7,7 @@ from pyg_skeleton.io.poses import Poses, last_number, place, triples
 from pyg_skeleton.io.recording import Recording
 from pyg_skeleton.layout import Layout
 
-MODELS = {17: "coco17", 26: "halpe26", 133: "wholebody133"}
+MODELS = {17: "coco17", 26: "halpe26", 133: "wholebody133", 136: "halpe136"}
 
 
 def parse_coco(detections: list[Any], hints: Hints) -> Recording:

@@ -8,9 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from pyg_skeleton.files import PathArg
-from pyg_skeleton.io.formats import SUFFIXES
-from pyg_skeleton.io.openpose import frame_files
+from pyg_skeleton.io.formats import SUFFIXES, frames_in
 from pyg_skeleton.run import SETTINGS, Run
+from pyg_skeleton.tables import natural
 
 NO_KEYPOINTS = "JSON files without keypoints"
 EXAMPLES = 3
@@ -50,8 +50,7 @@ class Survey:
             return
         with os.scandir(folder) as found:
             entries = sorted(found, key=lambda entry: natural(entry.name))
-        has_json = any(entry.name.lower().endswith(".json") for entry in entries)
-        frames = {path.name for path in frame_files(folder)} if has_json else set()
+        frames = {path.name for path in frames_in(folder)}
         self.clips += [folder] * bool(frames)
         for entry in entries:
             is_hidden = entry.name.startswith((".", "__MACOSX", "__pycache__"))
@@ -59,7 +58,7 @@ class Survey:
                 self._enter(folder / entry.name, is_hidden, above | {real})
             elif not is_hidden and entry.name not in frames:
                 path = folder / entry.name
-                kind = "files among OpenPose's frames" if frames else _kind(path)
+                kind = "files among a clip's frames" if frames else _kind(path)
                 (self.unused[kind] if kind else self.clips).append(path)
 
     def _enter(self, folder: Path, is_hidden: bool, above: frozenset[Path]) -> None:
@@ -88,12 +87,6 @@ def is_predictions(start: bytes) -> bool:
 def some_of(names: list[str], count: int | None = None) -> str:
     more = (len(names) if count is None else count) - EXAMPLES
     return ", ".join(names[:EXAMPLES]) + f" and {more:,} more" * (more > 0)
-
-
-def natural(name: str) -> tuple[list[str | int], str]:
-    """A sort key under which clip2 comes before clip10."""
-    parts = re.split(r"([0-9]{1,18})", name.casefold())
-    return [int(part) if at % 2 else part for at, part in enumerate(parts)], name
 
 
 def _kind(path: Path) -> str | None:

@@ -7,11 +7,11 @@ from typing import Any, Self
 from pyg_skeleton.io.axes import axes_matrix
 from pyg_skeleton.layout import Layout, LayoutArg, find_layout
 
-CHANNELS = "xy", "xyz", "xyc", "xyzc"
+ORDERS = "people", "frames"
 MAX_FPS = 100_000
 
 Options = Mapping[str, Any]
-"""Any of ``layout``, ``channels``, ``axes`` and ``fps``, as plain data."""
+"""Any of ``layout``, ``channels``, ``axes``, ``fps`` and ``first``, as plain data."""
 
 
 @dataclass(frozen=True)
@@ -42,10 +42,13 @@ class Hints:
     fps: float | None = None
     usual: Mapping[str, Options] = field(default_factory=dict)
     format: str = ""
+    first: str | None = None
 
     def __post_init__(self) -> None:
         check_channels(self.channels)
         check_fps(self.fps)
+        if self.first not in (None, *ORDERS):
+            raise ValueError(f"'first' must be in {ORDERS} (got {self.first!r})")
         if self.axes is not None:
             axes_matrix(self.axes)
 
@@ -57,12 +60,14 @@ class Hints:
         fallback: Fallback = None,
         axes: str | None = None,
         fps: float | None = None,
+        first: str | None = None,
     ) -> Self:
         usual: Mapping[str, Options] = {}
         if isinstance(fallback, Reading):
             usual, fallback = fallback.formats, fallback.layout
         given = None if layout is None else find_layout(layout)
-        return cls(given, channels, fallback, axes, fps, usual)
+        channels = channels and channels.lower()
+        return cls(given, channels, fallback, axes, fps, usual, "", first)
 
     def describe(self) -> dict[str, Any]:
         return asdict(self)
@@ -71,14 +76,15 @@ class Hints:
         usual, layout = self.usual.get(format, {}), self.layout
         if layout is None and "layout" in usual:
             layout = Layout(**usual["layout"])
-        axes = self.axes or usual.get("axes")
-        return replace(self, layout=layout, axes=axes, format=format)
+        axes, first = self.axes or usual.get("axes"), self.first or usual.get("first")
+        return replace(self, layout=layout, axes=axes, first=first, format=format)
 
     @property
     def options(self) -> Options:
         """All that applies to this format, for a model to remember."""
         layout = self.layout and self.layout.to_dict()
         given = {"channels": self.channels, "axes": self.axes, "fps": self.fps}
+        given["first"] = self.first
         known = {key: own for key, own in {"layout": layout, **given}.items() if own}
         return {**self.usual.get(self.format, {}), **known}
 
@@ -86,6 +92,12 @@ class Hints:
         """The given channels; or the usual ones, if a joint has as many values."""
         usual = self.usual.get(self.format, {}).get("channels", "")
         return self.channels or (usual if len(usual) == count else None)
+
+    def fits(self, width: int) -> bool:
+        """Whether this many values are the channels of each of the layout's joints."""
+        layout, counts = self.layout or self.fallback, [len(self.channels or "")]
+        joints = layout.num_joints if layout else 0
+        return any(width == joints * n for n in (counts if counts[0] else (2, 3, 4)))
 
     def rate(self, own: float | None) -> float | None:
         """The frame rate of a file that states ``own``."""
@@ -119,8 +131,10 @@ class Hints:
 
 
 def check_channels(channels: str | None) -> None:
-    if channels not in (None, *CHANNELS):
-        raise ValueError(f"'channels' must be in {CHANNELS} (got {channels!r})")
+    if "".join(sorted(channels or "xy")) not in ("xy", "xyz", "cxy", "cxyz"):
+        raise ValueError(
+            f"'channels' must be x, y and any of z and c (got {channels!r})"
+        )
 
 
 def check_fps(fps: float | None) -> None:

@@ -59,15 +59,16 @@ def _frames(files: list[Path]) -> Iterable[tuple[str, int, Any]]:
 def parse_openpose(frames: Iterable[tuple[str, int, Any]], hints: Hints) -> Recording:
     """Reads the body. A layout with 42 joints more adds the left and the right hand,
     and one with 112 more the face too."""
-    poses, given = Poses(), hints.layout or hints.fallback
+    flat, deep, given = Poses(), Poses(), hints.layout or hints.fallback
     for name, number, content in frames:
-        poses.empty_frames.append(number)
+        flat.empty_frames.append(number)
         with place(name):
             for person in content["people"]:
                 if len(pose := _pose(person, given)):
-                    poses.add(
-                        number, pose[:, :-1], pose[:, -1], person.get("person_id")
-                    )
+                    own = deep if pose.shape[1] == 4 else flat
+                    own.add(number, pose[:, :-1], pose[:, -1], person.get("person_id"))
+    # In a recording in 3D, a pose that could not be triangulated is nobody.
+    poses, deep.empty_frames = deep if deep.x else flat, flat.empty_frames
     if poses.num_joints in BODIES:
         return poses.recording(Layout.named(BODIES[poses.num_joints]))
     if not poses.x:

@@ -11,8 +11,8 @@ import torch
 from pyg_skeleton.data import SkeletonData
 from pyg_skeleton.io.axes import change_axes
 from pyg_skeleton.io.clip import Arrays, check_shape, mark_missing
-from pyg_skeleton.io.headings import joint_key
 from pyg_skeleton.io.hints import Hints
+from pyg_skeleton.io.joints import joint_key
 from pyg_skeleton.io.tracking import MAX_GAP, join_tracks, link
 from pyg_skeleton.layout import Layout
 
@@ -74,7 +74,7 @@ class Recording:
         People are linked by position, unless all have ids that tell them apart.
         ``linked`` says that the ids come from such linking.
         """
-        numbers = _frame_range(np.array([*frames, *empty_frames], np.int64))
+        numbers = frame_range(np.array([*frames, *empty_frames], np.int64))
         x, confidence = mark_missing(x, confidence)
         at = (np.array(frames, np.int64) - numbers.start) // numbers.step
         rows = np.flatnonzero(confidence.any(1))
@@ -191,7 +191,7 @@ class Recording:
         return f"Recording({len(self.ids)} tracks, {self.frames}, {self.layout})"
 
 
-def _frame_range(numbers: np.ndarray) -> range:
+def frame_range(numbers: np.ndarray) -> range:
     """A file that has every fifth frame has no gaps."""
     if not len(numbers):
         return range(1)

@@ -1,282 +1,350 @@
 """Tables of keypoints: wide, with a row for a pose, or long, with one for a joint."""
 
-from array import array
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import chain, islice
-from operator import itemgetter
+import re
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
+from difflib import get_close_matches
+from itertools import accumulate, compress, islice
 from typing import SupportsIndex
 
 import numpy as np
 
-from pyg_skeleton.io.arrays import by_joint, split_channels
-from pyg_skeleton.io.clip import (
-    MAX_FRAME_NUMBER,
-    Arrays,
-    check_shape,
-    frame_number,
-    track_id,
-)
-from pyg_skeleton.io.headings import (
-    Columns,
-    full_headings,
-    joint_columns,
-    lone_confidence,
-    match_joints,
-    words,
-)
+from pyg_skeleton.classes import canonical
+from pyg_skeleton.io import header as h
+from pyg_skeleton.io.channels import HOLISTIC, keypoints, unflatten
+from pyg_skeleton.io.clip import check_shape, frame_number, mark_missing, track_id
 from pyg_skeleton.io.hints import Hints
-from pyg_skeleton.io.poses import last_number, place
+from pyg_skeleton.io.joints import match_joints, numbered, words
+from pyg_skeleton.io.poses import last_number
 from pyg_skeleton.io.recording import Recording
-from pyg_skeleton.io.timing import UNITS, Timing, seconds, unit_of
-from pyg_skeleton.layout import Layout
-from pyg_skeleton.tables import Numbers, Row, cell, find_column, read_rows
+from pyg_skeleton.io.timing import Timing, seconds, unit_of
+from pyg_skeleton.tables import (
+    as_number,
+    cell,
+    is_number,
+    plain,
+    read_columns,
+    read_rows,
+)
 
 MAX_TITLE_ROWS = 50
-_ENDINGS = "", "id", "index", "idx", "number", "num", "no", "nr", "name", "count"
 
 
-def _spellings(*stems: str) -> list[str]:
-    return [stem + ending for stem in stems for ending in _ENDINGS]
+class Table:
+    """A table's poses, with the row that each is in and the sample that it belongs to.
 
+    ``label`` names the column of the labels, if it has no usual name.
+    """
 
-FRAME = _spellings("frame", "frames", "image")
-TIME = [
-    stem + unit
-    for stem in ("time", "timestamp", "t", "times", "")
-    for unit in ("", *UNITS)
-    if stem or len(unit) > 3
-]
-JOINT = _spellings("joint", "landmark", "keypoint", "bodypart", "point", "kp")
-PERSON = _spellings("track", "person", "individual", "body")
-CLIP = _spellings("clip", "video", "sequence")
+    def __init__(self, content: bytes, hints: Hints, label: str | None = None) -> None:
+        top = list(islice(read_rows(content), MAX_TITLE_ROWS))
+        self.header = header = h.find_header(top) or h.bare_header(top)
+        self.hints = hints.for_format("table" if header.people else "numbers")
+        numbers, self.texts, self.lines = read_columns(
+            content, header.row, header.numeric
+        )
+        self.rows, self.ids = np.arange(len(numbers)), self._column(h.PERSON)
+        self.label = (
+            [plain(label)]
+            if label and header.find([plain(label)]) is not None
+            else h.LABEL
+        )
+        if not header.people:
+            values, channels = self._bare(numbers)
+        elif header.joint_column is not None:
+            values, channels = self._long(numbers)
+        else:
+            values, channels = self._wide(numbers)
+        given = self.hints.channels_of(values.shape[-1])
+        is_given = given and (channels is None or len(given) == len(channels))
+        self.x, self.confidence = keypoints(values, given if is_given else channels)
+        _check_thousands(self.x, content)
+        self.frames = self._column(h.FRAME)
 
+    @property
+    def has_samples(self) -> bool:
+        """Whether it holds several clips or labelled stills, and not one recording."""
+        has_time = (
+            self.header.find(h.FRAME + h.TIME) is not None and not self._has_images
+        )
+        is_mixed = len(set(self._column(self.label))) > 1 and not has_time
+        return len(set(self._clips())) > 1 or is_mixed or bool(self._restarts().any())
 
-def parse_table(content: bytes, hints: Hints) -> Recording:
-    rows = read_rows(content)
-    top = list(islice(rows, MAX_TITLE_ROWS))
-    for index, row in enumerate(top):
-        with place(f"line {row.line}"):
-            headings = full_headings(row, top[index - 1] if index else None)
-            joints = joint_columns(headings)
-        if joints:
-            hints = hints.for_format("table")
-            table = _Table(Row(row.line, headings), chain(top[index + 1 :], rows))
-            is_long = (
-                len(joints) == 1 and table.find([*JOINT, "name", "id"]) is not None
+    def recording(self) -> Recording:
+        if self.has_samples:
+            raise ValueError(
+                "it holds several clips or labelled samples. Give it to train, "
+                "evaluate or predict, or open it as a SkeletonFolder"
             )
-            if is_long or (() in joints and table.find(JOINT) is not None):
-                columns = joints.get((), next(iter(joints.values())))
-                return _long(table, lone_confidence(headings) | columns, hints)
-            layout, names = match_joints(list(joints), hints)
-            return _wide(table, [joints[name] for name in names], layout, hints)
-    return _bare(top, rows, hints.for_format("numbers"))
+        return self._recording(np.arange(len(self.rows)))
 
+    @np.errstate(all="ignore")  # What overflows is a missing joint.
+    def samples(self) -> dict[str, tuple[int, Recording]]:
+        """Each clip, or else each row as a still, by name and with its first row."""
+        if not self.lines:
+            raise ValueError("it has a header and no rows")
+        if any(self._clips()):
+            sample = self._keys()[self.rows]
+        elif (restarts := self._restarts()).any():
+            sample = (
+                restarts | (np.diff(self._keys(), prepend=0) != 0)[self.rows]
+            ).cumsum()
+        else:
+            return self._named(self.rows, self._stills(), self._column(h.NAME))
+        order = sample.argsort(kind="stable")
+        poses = np.split(order, np.flatnonzero(np.diff(sample[order])) + 1)
+        firsts = self.rows[[own[0] for own in poses]]
+        return self._named(firsts, map(self._recording, poses), self._clips())
 
-@dataclass
-class _Table:
-    """Reads the rows once. Then ``lines`` has the line number of each."""
+    def _named(
+        self, rows: np.ndarray, recordings: Iterable[Recording], names: list[str]
+    ) -> dict[str, tuple[int, Recording]]:
+        own = [names[row] for row in rows]
+        if not all(own) or len(set(own)) < len(own):
+            own = [f"line {self.lines[row]}" for row in rows]
+        if len(set(own)) < len(own):
+            own = [f"{name}, {who}" for name, who in zip(own, self.ids, strict=True)]
+        return dict(zip(own, zip(rows.tolist(), recordings, strict=True), strict=True))
 
-    header: Row
-    rows: Iterator[Row]
+    def _column(self, names: Sequence[str]) -> list[str]:
+        at = self.header.find(names)
+        return self.texts[at] if at in self.texts else [""] * len(self.lines)
 
-    def find(self, names: Sequence[str]) -> int | None:
-        return find_column(self.header, names)
+    def _clips(self) -> list[str]:
+        """Each row's clip. An empty cell continues the one above."""
+        is_labelled = self.header.find(self.label) is not None
+        is_timed = self.header.find(["frame", "frameid", *h.TIME]) is not None
+        names = [
+            *h.CLIP,
+            *h.TAKE * is_labelled,
+            *h.NAME[:4] * (is_labelled and is_timed),
+        ]
+        cells = self._column(names)
+        return list(accumulate(cells, lambda above, own: own or above, initial=""))[1:]
 
-    def read(
-        self, numeric: list[int], *keys: int | None
-    ) -> tuple[np.ndarray, list[list[str]]]:
-        """The numbers in the ``numeric`` columns, and the text in each of ``keys``."""
-        width = max(at for at, text in enumerate(self.header.cells, 1) if text)
-        clip = self.find(CLIP)
-        texts: list[list[str]] = [[] for _ in keys]
-        values, numbers, pick = array("f"), Numbers(), itemgetter(*numeric)
-        clips: set[str] = set()
-        self.lines = array("q")
-        for row in self.rows:
-            cells = row.cells
-            # A row can stop before its first value, when nobody is seen.
-            is_short = len(cells) < width and any(cells[min(numeric) :])
-            if is_short or any(cells[width:]):
-                raise ValueError(f"line {row.line} has {len(cells)} cells, not {width}")
-            if len(cells) < width:
-                cells += [""] * (width - len(cells))
-            if pick(cells) == pick(self.header.cells):  # Appending repeats the header.
-                continue
-            values.extend(numbers.parse(pick(cells), row.line))
-            for column, own in zip(keys, texts, strict=True):
-                own.append("" if column is None else cells[column])
-            self.lines.append(row.line)
-            clips.update(filter(None, [cell(row, clip)]))
-            if len(clips) > 1:
-                heading = cell(self.header, clip)
-                raise self.error(-1, f"{heading!r} has several clips. Give each a file")
-        return np.frombuffer(values, np.float32).reshape(-1, len(numeric)), texts
+    def _keys(self) -> np.ndarray:
+        """For each row, since clips can be numbered anew for each class or subject."""
+        columns = self._clips(), self._column(self.label), self._column(h.SUBJECT)
+        codes = _codes(keys := list(zip(*columns, strict=True)))
+        spelled = (canonical("\0".join(key)).casefold() for key in dict.fromkeys(keys))
+        return _codes(spelled)[codes]
 
-    def timing(self, frames: list[str], times: list[str]) -> Timing:
-        """From the cells of the frame column and the time column, if it has them."""
-        clock = self.find(TIME)
-        unit = unit_of(cell(self.header, clock))
-        if self.find(FRAME) is not None:
-            return Timing.of_frames(self._each(_frame, frames), seconds(times), unit)
-        if clock is None:
-            return Timing(np.arange(len(times)))
+    @property
+    def _has_images(self) -> bool:
+        return not any(map(is_number, filter(None, self.frames[:99]))) and any(
+            self.frames[:99]
+        )
+
+    def _restarts(self) -> np.ndarray:
+        """The poses at which a labelled table's frames begin again, if they all do."""
+        if self.header.find(self.label) is None or len(set(self.ids)) > 1:
+            return np.zeros(len(self.rows), bool)
+        at = seconds(self.frames if any(self.frames) else self._column(h.TIME))[
+            self.rows
+        ]
+        is_back = np.diff(at, prepend=-np.inf) < 0
+        return is_back & (at[is_back] <= at.min(initial=np.inf) + 1).all()
+
+    def _bare(self, numbers: np.ndarray) -> tuple[np.ndarray, str | None]:
+        """Joint after joint. A whole number before them is an index or a label."""
+        while numbers.shape[1] > 2 and len(numbers) and np.isnan(numbers[:, -1]).all():
+            if self.hints.fits(numbers.shape[1]) or numbers.shape[1] in HOLISTIC:
+                break
+            numbers = numbers[:, :-1]  # After a separator at the end of each line.
+        width, first = numbers.shape[1], numbers[:, 0]
+        is_whole = (first % 1 == 0).all() and len(first)
+        if not self.hints.fits(width) and width not in HOLISTIC and is_whole:
+            is_label = first.min() >= 0 and (first.min() <= 1 or first.max() < 100)
+            if (np.diff(first) > 0).all() or is_label:
+                numbers = numbers[:, 1:]
+            if is_label and not (np.diff(first) > 0).all() and not self.texts:
+                self.header.row.cells[0] = "label"
+                self.texts[0] = [str(int(label)) for label in first]
+        try:
+            values, self.layout, channels = unflatten(numbers, self.hints)
+        except ValueError:
+            unflatten(np.zeros((0, width)), self.hints)  # For the count that is seen.
+            raise
+        self.ids = ["0"] * len(values)
+        return values, channels
+
+    def _wide(self, numbers: np.ndarray) -> tuple[np.ndarray, str | None]:
+        place_of = {column: at for at, column in enumerate(self.header.numeric)}
+        parts = []
+        for joints in self.header.people.values():
+            own, names = list(joints.values()), list(joints)
+            is_series = numbered(list(map(words, names))) == [list(range(len(own)))]
+            is_own = self.hints.fits(width := numbers.shape[1])
+            if is_series and len(own) > 500 and width in HOLISTIC and not is_own:
+                columns = [place_of[at] for joint in own for at in joint.values()]
+                values, self.layout, known = unflatten(numbers[:, columns], self.hints)
+                return values, known
+            self.layout, order = match_joints(names, self.hints)
+            axes = "".join(own[order[0]]).removesuffix("c")
+            for at in (n for n in order if "".join(own[n]).removesuffix("c") != axes):
+                raise ValueError(
+                    f"line {self.header.row.line}: joint {names[at]!r} has the "
+                    f"channels {''.join(own[at])!r}, and the first joint {axes!r}"
+                )
+            channels = axes + "c" * any("c" in own[at] for at in order)
+            picks = np.array(
+                [[place_of.get(own[n].get(c, -1), -1) for c in channels] for n in order]
+            )
+            parts.append(numbers.take(picks, 1))
+            parts[-1][:, picks < 0] = np.nan
+        if "" not in self.header.people:
+            self.ids = np.repeat(list(self.header.people), len(numbers)).tolist()
+            self.rows = np.tile(self.rows, len(parts))
+        return parts[0] if len(parts) == 1 else np.concatenate(parts), channels
+
+    def _long(self, numbers: np.ndarray) -> tuple[np.ndarray, str]:
+        header, joints = self.header, self.header.people[""]
+        columns = joints.get("", next(iter(joints.values())))
+        if header.find(h.FRAME + h.TIME) is None:
+            raise ValueError(f"line {header.row.line} has no column 'frame'")
+        if not any(self.ids) and header.find(["id"]) != header.joint_column:
+            self.ids = self._column(["id"])
+        texts = self.texts[header.joint_column or 0]
+        spelled = {
+            text: words(text.removesuffix(".0")) for text in dict.fromkeys(texts)
+        }
+        names = {own: text.removesuffix(".0") for text, own in spelled.items() if own}
+        self.layout, order = (
+            match_joints(list(names.values()), self.hints, some=True)
+            if names
+            else (self.hints.given_layout(), [])
+        )
+        index = {list(names)[at]: joint for joint, at in enumerate(order) if at >= 0}
+        joint = np.array([index.get(spelled[text], -1) for text in texts], np.int64)
+
+        who = {text: track_id(text) for text in set(self.ids)}
+        times = self._column(h.FRAME + h.TIME)
+        pose = _codes(
+            zip(self._keys().tolist(), map(who.get, self.ids), times, strict=True)
+        )
+        self.rows = np.unique(pose, return_index=True)[1]
+        self.ids = [self.ids[row] for row in self.rows]
+        check_shape(1, 1, len(self.rows) * self.layout.num_joints)
+        rows = np.flatnonzero(joint >= 0)
+        cells = pose[rows] * self.layout.num_joints + joint[rows]
+        for row in np.delete(rows, np.unique(cells, return_index=True)[1])[:1]:
+            cause = f"joint {texts[row]!r} comes twice in its frame"
+            raise self._error(row, f"{cause}. Tell people apart in a column 'person'")
+        has = np.zeros((len(self.rows), self.layout.num_joints), bool)
+        has[pose[rows], joint[rows]] = True
+        for row in np.flatnonzero((joint < 0) & np.any(~has, 1).take(pose))[:999]:
+            lacking = list(compress(self.layout.joints, ~has[pose[row]]))
+            for like in get_close_matches(texts[row].lower(), lacking, 1, 0.75):
+                if texts.count(texts[row]) <= max(1, len(self.rows) // 10):
+                    raise self._error(
+                        row, f"{texts[row]!r} is no joint. Is it {like!r}?"
+                    )
+        values = np.full((*has.shape, len(columns)), np.nan, np.float32)
+        picks = [header.numeric.index(at) for at in columns.values()]
+        values[pose[rows], joint[rows]] = numbers[rows][:, picks]
+        return values, "".join(columns)
+
+    def _stills(self) -> Iterable[Recording]:
+        x, confidence = mark_missing(self.x[None], self.confidence[None])
+        whole = Recording(
+            x, confidence, self.layout, np.zeros((1, 1), int), ["0"], range(1)
+        )
+        whole = replace(whole.hinted(self.hints), fps=None)
+        for at, count in enumerate(confidence[0].any(1).astype(int).tolist()):
+            x, seen = (own[:count, at : at + 1] for own in (whole.x, whole.confidence))
+            yield replace(
+                whole,
+                x=x,
+                confidence=seen,
+                track=whole.track[:count],
+                ids=["0"][:count],
+            )
+
+    def _recording(self, poses: np.ndarray) -> Recording:
+        rows, who = self.rows[poses], {text: track_id(text) for text in set(self.ids)}
+        ids = [who[self.ids[pose]] for pose in poses.tolist()]
+        frames, fps, start = self._timing(rows)
+        if self.header.joint_column is None and "" in self.header.people:
+            self._check_one_clip(rows, frames, _codes(ids))
+        found = Recording.of_detections(
+            frames, self.x[poses], self.confidence[poses], self.layout, ids
+        )
+        if self.header.fps:
+            fps, start = self.header.fps, -found.frames[0] / self.header.fps
+        return replace(found, fps=fps, start=start).hinted(self.hints)
+
+    def _timing(self, rows: np.ndarray) -> Timing:
+        clock = self.header.find(h.TIME)
+        unit, times = (
+            unit_of(cell(self.header.row, clock)),
+            self.texts.get(clock or 0, []),
+        )
+        times = [times[row] for row in rows.tolist()] if clock is not None else []
+        if self.header.find(h.FRAME) is not None:
+            texts, known = [self.frames[row] for row in rows.tolist()], dict[str, int]()
+            parse = last_number if self._has_images else _frame
+            for text, row in zip(texts, rows, strict=True):
+                try:
+                    known[text] = known[text] if text in known else parse(text)
+                except ValueError as error:
+                    raise self._error(row, str(error)) from None
+            frames = np.array([known[text] for text in texts], np.int64)
+            return (
+                Timing.of_frames(frames, seconds(times), unit)
+                if times
+                else Timing(frames)
+            )
         if "" in times:
-            raise self.error(times.index(""), "it has no time")
-        return Timing.of_times(times, unit)
+            raise self._error(rows[times.index("")], "it has no time")
+        return (
+            Timing.of_times(times, unit)
+            if times
+            else Timing(np.unique(rows, return_inverse=True)[1])
+        )
 
-    def _each(self, parse: Callable[[str], int], texts: list[str]) -> np.ndarray:
-        known: dict[str, int] = {}
-        for text, line in zip(texts, self.lines, strict=True):
-            if text not in known:
-                with place(f"line {line}"):
-                    known[text] = parse(text)
-        return np.array([known[text] for text in texts], np.int64)
+    def _check_one_clip(
+        self, rows: np.ndarray, frames: np.ndarray, who: np.ndarray
+    ) -> None:
+        """Rows must not pass for more people, or more frames, than there are."""
+        advice = "Tell clips apart in a column 'clip', and people in a column 'person'"
+        if self.header.find(h.FRAME + h.TIME) is None and who.any():
+            raise self._error(
+                rows[who.argmax()], "several people need a column 'frame'"
+            )
+        if self.header.find(h.FRAME) is None and not who.any() and len(frames) > 1:
+            steps = np.diff(frames) * (np.sign(frames[1] - frames[0]) or 1)
+            for at in np.flatnonzero(steps <= 0):
+                raise self._error(
+                    rows[at + 1], f"the time repeats or starts again. {advice}"
+                )
+        # Rows of one frame that follow each other are its people.
+        starts = np.flatnonzero(np.diff(frames, prepend=-1))
+        keys = who * (frames.max(initial=0) + 1) + frames
+        for at in np.delete(starts, np.unique(keys[starts], return_index=True)[1]):
+            raise self._error(rows[at], f"frame {frames[at]} comes again. {advice}")
 
-    def error(self, row: SupportsIndex, cause: str) -> ValueError:
+    def _error(self, row: SupportsIndex, cause: str) -> ValueError:
         return ValueError(f"line {self.lines[row]}: {cause}")
 
 
+def _codes(keys: Iterable[Hashable]) -> np.ndarray:
+    """A number for each key, in the order in which they first come."""
+    known: dict[Hashable, int] = {}
+    return np.array([known.setdefault(key, len(known)) for key in keys], np.int64)
+
+
 def _frame(text: str) -> int:
-    try:
-        number = float(text.replace(",", "."))
-    except ValueError:
-        return last_number(text)
-    return frame_number(number)
+    return frame_number(as_number(text) if text and is_number(text) else text)
 
 
-def _wide(
-    table: _Table, joints: list[Columns], layout: Layout, hints: Hints
-) -> Recording:
-    channels = "".join(joints[0])
-    for name, columns in zip(layout.joints, joints, strict=True):
-        if "".join(columns) != channels:
+def _check_thousands(x: np.ndarray, content: bytes) -> None:
+    """Refuses an axis that has whole hundreds beside only such numbers as 1,255."""
+    for axis in np.abs(x[:999]).reshape(-1, x.shape[-1]).T:
+        parts = axis[axis % 1 > 0]
+        is_odd = len(parts) and ((parts > 1) & (parts < 10)).all() and (axis > 99).any()
+        if is_odd and (found := re.search(rb"\b[1-9][.,][0-9]{3}\b", content)):
+            text = found[0].decode()
             raise ValueError(
-                f"line {table.header.line}: joint {name!r} has the channels "
-                f"{''.join(columns)!r}, and the first joint {channels!r}"
+                f"{text} could be {text[0]}{text[2:]}, with a thousands separator, or "
+                "a decimal. Save the numbers without thousands separators"
             )
-    numeric = [column for columns in joints for column in columns.values()]
-    person = table.find(PERSON)
-    keys = table.find(FRAME), table.find(TIME), person
-    values, (numbers, times, people) = table.read(numeric, *keys)
-    frames, fps, start = table.timing(numbers, times)
-    _check_one_clip(table, frames, people)
-    x, confidence = _split(by_joint(values, layout), channels, layout, hints)
-    ids = list(map(track_id, people))
-    found = Recording.of_detections(frames, x, confidence, layout, ids)
-    return replace(found, fps=fps, start=start, format=hints.format)
-
-
-def _check_one_clip(table: _Table, frames: np.ndarray, people: list[str]) -> None:
-    """Rows must not pass for more people, or more frames, than there are."""
-    who = np.unique([track_id(text) or "" for text in people], return_inverse=True)[1]
-    advice = "Give each clip a file, and tell people apart in a column 'person'"
-    if table.find(FRAME + TIME) is None and who.any():
-        raise table.error(
-            int(np.diff(who).nonzero()[0][0]) + 1,
-            "several people need a column 'frame'",
-        )
-    if table.find(FRAME) is None and not who.any() and len(frames) > 1:
-        steps = np.diff(frames) * (np.sign(frames[1] - frames[0]) or 1)
-        for row in np.flatnonzero(steps <= 0):
-            raise table.error(row + 1, f"the time repeats or starts again. {advice}")
-    # Rows of one frame that follow each other are its people.
-    starts = np.flatnonzero(np.diff(frames, prepend=-1))
-    keys = who * (MAX_FRAME_NUMBER + 1) + frames
-    for row in np.delete(starts, np.unique(keys[starts], return_index=True)[1]):
-        raise table.error(row, f"frame {frames[row]} comes again. {advice}")
-
-
-def _split(values: np.ndarray, channels: str, layout: Layout, hints: Hints) -> Arrays:
-    if len(given := hints.channels_of(len(channels)) or "") == len(channels):
-        return split_channels(values, given)
-    # A column left empty says nothing, and MediaPipe leaves a hand's at zero.
-    last = values[..., -1]
-    is_unused = np.isnan(last).all() or (
-        layout.name == "hand21" and not (last > 0).any()
-    )
-    if channels.endswith("c") and is_unused:
-        return split_channels(values[..., :-1], channels[:-1])
-    return split_channels(values, channels)
-
-
-def _long(table: _Table, columns: Columns, hints: Hints) -> Recording:
-    columns = {channel: columns[channel] for channel in "xyzc" if channel in columns}
-    joint, person = table.find([*JOINT, "name", "id"]), table.find(PERSON)
-    if person is None and table.find(["id"]) != joint:
-        person = table.find(["id"])
-    if table.find(FRAME + TIME) is None:
-        raise ValueError(f"line {table.header.line} has no column 'frame'")
-    keys = table.find(FRAME), table.find(TIME), person, joint
-    values, (numbers, times, people, texts) = table.read(list(columns.values()), *keys)
-    frames, fps, start = table.timing(numbers, times)
-
-    spelled = {text: words(text.removesuffix(".0")) for text in dict.fromkeys(texts)}
-    found = list(dict.fromkeys(filter(None, spelled.values())))
-    layout, names = (
-        match_joints(found, hints, some=True) if found else (hints.given_layout(), [])
-    )
-    order = {name: index for index, name in enumerate(names) if name}
-    index = {text: order.get(name, -1) for text, name in spelled.items()}
-    joints = np.array([index[text] for text in texts], np.int64)
-
-    who, tracks = np.unique(
-        [track_id(text) or "" for text in people], return_inverse=True
-    )
-    who_and_when = tracks * (MAX_FRAME_NUMBER + 1) + frames
-    _, firsts, poses = np.unique(who_and_when, return_index=True, return_inverse=True)
-    check_shape(1, 1, len(firsts) * layout.num_joints)
-    rows = np.flatnonzero(joints >= 0)
-    cells = poses[rows] * layout.num_joints + joints[rows]
-    for row in np.delete(rows, np.unique(cells, return_index=True)[1])[:1]:
-        cause = f"joint {texts[row]!r} comes twice in its frame"
-        raise table.error(row, f"{cause}. Tell people apart in a column 'person'")
-    dense = np.full((len(firsts), layout.num_joints, len(columns)), np.nan, np.float32)
-    dense[poses[rows], joints[rows]] = values[rows]
-    x, confidence = _split(dense, "".join(columns), layout, hints)
-    ids = list(map(track_id, who[tracks[firsts]].tolist()))
-    whole = Recording.of_detections(frames[firsts], x, confidence, layout, ids)
-    return replace(whole, fps=fps, start=start, format=hints.format)
-
-
-def _counts(row: Row) -> bool:
-    """Whether it is the header 0, 1, 2 or V1, V2, V3 that pandas or R make up."""
-    texts = [text.removeprefix("V") for text in row.cells if text]
-    return any(texts == [str(n + first) for n in range(len(texts))] for first in (0, 1))
-
-
-def _bare(top: list[Row], rest: Iterator[Row], hints: Hints) -> Recording:
-    """Rows of numbers alone: joint after joint, perhaps after an index."""
-    numeric = [len(row.cells) > 1 and Numbers().fits(row.cells) for row in top]
-    start = [*numeric, True].index(True)
-    titles, top = top[:start], top[start:]
-    if not top:
-        raise ValueError(
-            "found no header such as 'frame,joint,x,y' or 'frame,nose_x,nose_y', and "
-            "no rows of numbers alone"
-        )
-    layout, first = hints.given_layout(), top[0]
-    for row in titles:
-        if sum(map(bool, row.cells)) >= 2 * layout.num_joints and not _counts(row):
-            raise ValueError(
-                f"line {row.line} is neither numbers alone nor a header that names "
-                "each joint's x and y, such as 'nose_x'"
-            )
-    top = top[_counts(first) :]
-    width = len(first.cells)
-    ends_empty = not any(cell(row, width - 1) for row in [first, *top])
-    width -= ends_empty and width % layout.num_joints > 0
-    table = _Table(Row(0, ["?"] * width), chain(top, rest))
-    values = table.read(list(range(width)))[0]
-    if width % layout.num_joints == 1:
-        if not (np.diff(values[:, 0]) > 0).all():
-            raise ValueError(
-                "it has no header, and one column more than the joints take"
-            )
-        values = values[:, 1:]
-    values = by_joint(values, layout)
-    x, confidence = split_channels(values, hints.channels_of(values.shape[-1]))
-    found = Recording.of_detections(
-        range(len(x)), x, confidence, layout, ["0"] * len(x)
-    )
-    return replace(found, format=hints.format)

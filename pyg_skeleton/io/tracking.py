@@ -38,6 +38,17 @@ class Tracker:
             tracks.append(matches[row])
         return tracks
 
+    def see(
+        self, track: int, frame: int, x: np.ndarray, confidence: np.ndarray
+    ) -> None:
+        """Moves the track that was seen last on to this pose."""
+        pose = np.where(confidence[:, None] > 0, x.astype(float), np.nan)
+        self.live[track] = (
+            frame,
+            pose,
+            np.stack([np.nanmin(pose, 0), np.nanmax(pose, 0)]),
+        )
+
     def _match(
         self, frame: int, poses: np.ndarray, boxes: np.ndarray
     ) -> dict[int, int]:
@@ -71,9 +82,18 @@ class Tracker:
 def link(frames: np.ndarray, x: np.ndarray, confidence: np.ndarray) -> list[int]:
     """A track number for each of the poses, which are in the order of their frames."""
     tracker, tracks = Tracker(), []
-    starts = [*np.flatnonzero(np.diff(frames, prepend=-1)).tolist(), len(frames)]
-    for start, stop in pairwise(starts):
-        tracks += tracker.update(frames[start], x[start:stop], confidence[start:stop])
+    is_new = np.diff(frames, prepend=-1) > 0
+    # A lone pose that is near the lone one before it needs no assignment.
+    is_lone = is_new & np.append(is_new[1:], True)
+    is_near = _shift(x[1:], confidence[1:], x[:-1], confidence[:-1]) <= MAX_SHIFT
+    is_new[1:] &= ~(is_lone[1:] & is_lone[:-1] & is_near & (np.diff(frames) <= MAX_GAP))
+    for start, stop in pairwise([*np.flatnonzero(is_new).tolist(), len(frames)]):
+        now = slice(start, start + 1 if is_lone[start] else stop)
+        own = tracker.update(frames[start], x[now], confidence[now])
+        if stop > now.stop:
+            own *= stop - start
+            tracker.see(own[0], frames[stop - 1], x[stop - 1], confidence[stop - 1])
+        tracks += own
     return tracks
 
 
@@ -112,8 +132,11 @@ def _shift(
 ) -> np.ndarray:
     """The mean distance of the joints that both have, in the pose's diagonals."""
     shared = (seen > 0) & (others_seen > 0)
-    total = (_length(others.astype(float) - pose) * shared).sum(-1)
-    size = shared.sum(-1) * _length(np.ptp(pose[seen > 0].astype(float), axis=0))
+    total = (_length(others - pose) * shared).sum(-1)
+    # An axis at a time, since reducing across a short last axis is slow.
+    axes = (np.where(seen > 0, pose[..., at], np.nan) for at in range(pose.shape[-1]))
+    spans = [np.fmax.reduce(own, -1) - np.fmin.reduce(own, -1) for own in axes]
+    size = shared.sum(-1) * _length(np.stack(spans, -1))
     return np.divide(total, size, out=np.full(len(others), np.inf), where=size > 0)
 
 

@@ -74,7 +74,14 @@ class RunData:
         if share and "validation" not in splits:
             whole, theirs = splits["train"], hashes["train"]
             if stored is None:
-                out = hold_out(whole.y.tolist(), whole.subjects(), theirs, share)
+                out = hold_out(
+                    whole.y.tolist(),
+                    whole.subjects(),
+                    theirs,
+                    share,
+                    0,
+                    whole.are_stills,
+                )
                 held, gap = out.held, out.gap
                 record["held_out"] = out.method(getattr(data.train, "group", "subject"))
                 notes.append(

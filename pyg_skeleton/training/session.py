@@ -91,6 +91,13 @@ def train(
         recipe = adapted(recipe, clips.splits["train"].sample(1)[0].x.size(-1))
         steps = ", ".join(type(step).__name__ for step in recipe.steps)
         clips.notes.append(f"The paper's steps are adapted to this data: {steps}")
+    if (
+        source is None
+        and stored.get("version") != 1
+        and clips.splits["train"].are_stills
+    ):
+        recipe = recipe.changed(frames=1)
+        clips.notes.append("Frames: 1, since all clips are stills")
     plans, origin = plan_networks(recipe, clips, source), describe_init(init, source)
     settings = describe_run(recipe, clips, plans, origin)
     with ExitStack() as stack:

@@ -99,6 +99,11 @@ class Split:
         """Of the clips before this split's transform."""
         return Hashes.of(self.clips[int(row)] for row in self.rows)
 
+    @property
+    def are_stills(self) -> bool:
+        """Whether each clip has one frame, before this split's transform."""
+        return all(self.clips[int(row)].num_frames == 1 for row in self.rows)
+
     def timing(self) -> list[tuple[int, float | None]]:
         if isinstance(self.clips, SkeletonDataset):
             return list(map(self.clips.timing, self.names))

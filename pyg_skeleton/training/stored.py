@@ -23,6 +23,7 @@ def open_as_run(path: PathArg, settings: dict[str, Any], **options: Any) -> Spli
     source = settings.get("data", {})
     if settings.get("version") == 1:
         source = source | version_1.roles(Path(path).expanduser(), settings)
+        options["fallback"] = version_1.reading(settings)
     return Splits.open_as(path, source, **options)
 
 

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from pyg_skeleton.classes import canonical
-from pyg_skeleton.datasets import SkeletonFolder, Splits
+from pyg_skeleton.datasets import PreparedSet, SkeletonFolder, Splits
 from pyg_skeleton.datasets.listed import ListedDataset
-from pyg_skeleton.datasets.listing import LABEL, Column, Listing, find_list
+from pyg_skeleton.datasets.listing import Column, Listing, find_list
 from pyg_skeleton.datasets.prepared import is_prepared
+from pyg_skeleton.io.hints import Reading
+from pyg_skeleton.layout import Layout
 from pyg_skeleton.run import SETTINGS, Names, Run
 from pyg_skeleton.training.split import Split
 
@@ -32,6 +34,12 @@ def roles(path: Path, settings: dict[str, Any]) -> dict[str, str]:
     if not find_list(path) and (level := _labels(Listing.of(path), settings)):
         chosen["class_from"] = level.name
     return chosen
+
+
+def reading(settings: dict[str, Any]) -> Reading:
+    """Three bare numbers were a depth, unless the channels were given."""
+    formats = {key: {"channels": "xyz"} for key in ("array", "numbers", "prepared")}
+    return Reading(Layout(**settings["layout"]), formats)
 
 
 def split(run: Run, data: Splits) -> Names:
@@ -62,13 +70,14 @@ def split(run: Run, data: Splits) -> Names:
 def is_untouched(run: Run, data: Splits) -> bool:
     """Whether no file has changed since the run began. If its clips differ all the
     same, a reader has been mended since, and that must not stop it from resuming."""
-    if not isinstance(data.train, SkeletonFolder):
+    if isinstance(data.train, SkeletonFolder):
+        listing = Listing.of(data.train.source)
+        paths = [*listing.paths.values(), *[listing.source] * listing.is_list]
+    elif isinstance(data.train, PreparedSet):
+        paths = [data.train.source]
+    else:
         return False
-    listing, start = (
-        Listing.of(data.train.source),
-        (run.path / SETTINGS).stat().st_mtime,
-    )
-    paths = [*listing.paths.values(), *[listing.source] * listing.is_list]
+    start = (run.path / SETTINGS).stat().st_mtime
     paths += [part for path in paths if path.is_dir() for part in path.iterdir()]
     return all(path.stat().st_mtime <= start for path in paths)
 
@@ -101,7 +110,7 @@ def _rows(clips: ListedDataset, settings: dict[str, Any]) -> tuple[Rows, list[st
 
 def _labels(listing: Listing, settings: dict[str, Any]) -> Column | None:
     if listing.is_list:
-        return listing.find(LABEL)
+        return listing.find(["label", "class", "classname", "action"])
     wanted = _keys(settings["classes"])
     return next((c for c in listing.levels if wanted <= _keys(c.values)), None)
 

@@ -18,10 +18,10 @@ from benchmarks.test_networks import (
     runner,
 )
 from pyg_skeleton import Layout, Recognizer, SkeletonData, models
-from pyg_skeleton.checkpoint import Member
-from pyg_skeleton.grid_search import GRID, combinations, count_correct
+from pyg_skeleton.fusion.grid_search import GRID, combinations, count_correct
 from pyg_skeleton.io import read_recording
-from pyg_skeleton.prediction import label
+from pyg_skeleton.prediction.timeline import label
+from pyg_skeleton.runs.model_file import Member
 from pyg_skeleton.training import Recipe
 from tests import writers
 from tests.oracles import fusion_loop, noisy_scores

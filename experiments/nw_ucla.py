@@ -14,7 +14,7 @@ import torch
 
 from experiments.page import write_page
 from experiments.plan import RUNS
-from pyg_skeleton.run import Run
+from pyg_skeleton.runs.folder import Run
 from pyg_skeleton.training import train
 
 

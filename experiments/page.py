@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 
 from benchmarks.report import table
 from experiments.plan import ABLATIONS, FULL, HALF, SEEDS
-from pyg_skeleton.fusion import fuse
-from pyg_skeleton.run import Run
+from pyg_skeleton.fusion.weighting import fuse
+from pyg_skeleton.runs.folder import Run
 from pyg_skeleton.training import Recipe
 
 # The GSTN paper's accuracies on NW-UCLA.

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pyg_skeleton.data import SkeletonData
     from pyg_skeleton.layout import Layout
-    from pyg_skeleton.recognizer import Recognizer
+    from pyg_skeleton.prediction.recognizer import Recognizer
 
 __version__ = "0.1.0"
 __all__ = ["Layout", "Recognizer", "SkeletonData"]
 
 # Resolved on first use, so that importing the package does not import torch.
-_HOMES = {"Layout": "layout", "Recognizer": "recognizer", "SkeletonData": "data"}
+_HOMES = {"Layout": "layout", "Recognizer": "prediction", "SkeletonData": "data"}
 
 
 def __getattr__(name: str) -> Any:

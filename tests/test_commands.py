@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from pyg_skeleton import Recognizer
-from pyg_skeleton.run import Run
+from pyg_skeleton.runs.folder import Run
 from tests.helpers import TINY_OPTIONS
 
 EXAMPLES = Path(__file__).parents[1] / "examples"

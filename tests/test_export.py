@@ -11,12 +11,12 @@ import torch
 
 import pyg_skeleton.transforms as T
 from pyg_skeleton import Layout, Recognizer, SkeletonData
-from pyg_skeleton.checkpoint import Member
 from pyg_skeleton.datasets import NTU
 from pyg_skeleton.export import export
 from pyg_skeleton.export.runtime import as_inputs, open_session
+from pyg_skeleton.interop.presets import PRESETS
 from pyg_skeleton.models import GSTN, NASTGCN, STGCN, STGCNPlusPlus
-from pyg_skeleton.presets import PRESETS
+from pyg_skeleton.runs.model_file import Member
 from pyg_skeleton.training import train
 from tests import actors
 from tests.helpers import TINY, TINY_OPTIONS, randomize

@@ -8,12 +8,13 @@ from matplotlib.colors import to_hex
 from PIL import Image
 
 import pyg_skeleton.transforms as T
-from pyg_skeleton import Layout, Recognizer, SkeletonData, explain, extras, plot
-from pyg_skeleton.checkpoint import Member
+from pyg_skeleton import Layout, Recognizer, SkeletonData, explain, plot
+from pyg_skeleton._utils import extras
 from pyg_skeleton.datasets import NTU
 from pyg_skeleton.models import GSTN, NASTGCN, NETWORKS, STGCN
 from pyg_skeleton.plot.skeleton import SIDES, View
-from pyg_skeleton.scores import Scores
+from pyg_skeleton.runs.model_file import Member
+from pyg_skeleton.runs.scores import Scores
 from pyg_skeleton.training import train
 from tests import actors, writers
 from tests.helpers import AWKWARD, CHAIN, TINY, random_clip, randomize

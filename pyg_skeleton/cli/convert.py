@@ -3,8 +3,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from pyg_skeleton._utils.files import check_new, reading
 from pyg_skeleton.cli import options, output
-from pyg_skeleton.files import check_new, reading
 
 
 def convert(
@@ -40,7 +40,7 @@ def convert(
 
     Weights record neither their preprocessing nor their stream, so give both.
     """
-    from pyg_skeleton import presets
+    from pyg_skeleton.interop import presets
 
     check_new(out, overwrite, inputs=filter(None, [checkpoint, classes, layout]))
     names = None

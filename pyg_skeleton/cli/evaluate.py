@@ -40,8 +40,8 @@ def evaluate(
     split of its own, it scores the run's test clips, or all if the model never saw it.
     """
     from pyg_skeleton import Recognizer, training
-    from pyg_skeleton.classes import titles
-    from pyg_skeleton.run import Run
+    from pyg_skeleton._utils.classes import titles
+    from pyg_skeleton.runs.folder import Run
     from pyg_skeleton.training.stored import open_for_model
 
     if out is not None:

@@ -3,8 +3,8 @@ from typing import Annotated
 
 from typer import Option
 
+from pyg_skeleton._utils.files import check_new
 from pyg_skeleton.cli import options, output
-from pyg_skeleton.files import check_new
 
 
 def export(
@@ -36,10 +36,10 @@ def export(
     It is checked against the model itself in ONNX Runtime first.
     """
     from pyg_skeleton import Recognizer
-    from pyg_skeleton.devices import pick_device
+    from pyg_skeleton._utils.devices import pick_device
+    from pyg_skeleton.datasets.selection import Selection
     from pyg_skeleton.export import export, int8_change
     from pyg_skeleton.training.evaluation import warn_of_mismatch
-    from pyg_skeleton.training.split import Split
     from pyg_skeleton.training.stored import open_for_model
 
     if out.suffix.lower() != ".onnx":
@@ -65,7 +65,7 @@ def export(
         )
         with options.refusing_mismatch(force):
             warn_of_mismatch(
-                recognizer, Split.of(data.test or data.train, recognizer.classes)
+                recognizer, Selection.of(data.test or data.train, recognizer.classes)
             )
         exported = export(recognizer, data.train or data["test"])
         change = int8_change(recognizer, exported, data.test or data.train)

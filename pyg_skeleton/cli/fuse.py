@@ -36,8 +36,8 @@ def fuse(
 
     The search is fitted on validation scores. Without any, the weights stay equal.
     """
-    from pyg_skeleton.fused_run import fuse_files
-    from pyg_skeleton.grid_search import spaced
+    from pyg_skeleton.fusion.fused_run import fuse_files
+    from pyg_skeleton.fusion.grid_search import spaced
 
     fusion = fuse_files(
         sources,

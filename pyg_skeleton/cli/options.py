@@ -73,7 +73,7 @@ Workers = Annotated[
 
 def model_files(model: Path) -> list[Path]:
     """A model file, and the files of the run that it belongs to."""
-    from pyg_skeleton.run import MODEL, Run
+    from pyg_skeleton.runs.folder import MODEL, Run
 
     run = Run(model if model.is_dir() else model.parent)
     return [model, run.path / MODEL, *(run.files if run.is_ours else [])]
@@ -82,7 +82,7 @@ def model_files(model: Path) -> list[Path]:
 @contextmanager
 def refusing_mismatch(force: bool) -> Iterator[None]:
     """Where Python warns of data that is unlike the training clips, commands stop."""
-    from pyg_skeleton.profile import MismatchWarning
+    from pyg_skeleton.runs.profile import MismatchWarning
 
     with warnings.catch_warnings(
         action="ignore" if force else "error", category=MismatchWarning

@@ -7,8 +7,8 @@ from typing import Any
 
 from rich.cells import cell_len, set_cell_size
 
-from pyg_skeleton.classes import titles
-from pyg_skeleton.progress import printable
+from pyg_skeleton._utils.classes import titles
+from pyg_skeleton._utils.terminal import printable
 
 
 def is_main_process() -> bool:

@@ -3,8 +3,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, Typer
 
+from pyg_skeleton._utils.files import check_new
 from pyg_skeleton.cli import options, output
-from pyg_skeleton.files import check_new
 
 if TYPE_CHECKING:
     from pyg_skeleton import Recognizer, SkeletonData
@@ -83,7 +83,7 @@ def activation(
 ) -> None:
     """Class activation for each joint and frame."""
     from pyg_skeleton import Recognizer
-    from pyg_skeleton.devices import pick_device
+    from pyg_skeleton._utils.devices import pick_device
 
     draw = _plots(out, overwrite, model, clip, layout, *compare or [])
     one, data = _load(
@@ -133,7 +133,7 @@ def curves(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Loss and accuracy by epoch."""
-    from pyg_skeleton.run import Run
+    from pyg_skeleton.runs.folder import Run
 
     _save(_plots(out, overwrite).curves({str(run): Run(run) for run in runs}), out)
 
@@ -146,7 +146,7 @@ def confusion(
     overwrite: options.Overwrite = False,
 ) -> None:
     """The confusion matrix of test scores."""
-    from pyg_skeleton.score_files import read_scores
+    from pyg_skeleton.fusion.score_files import read_scores
 
     _save(
         _plots(out, overwrite, scores, labels).confusion(read_scores(scores, labels)),
@@ -165,7 +165,7 @@ def _load(
     model: Path, clip: Path, device: str | None, **options: str | None
 ) -> tuple["Recognizer", "SkeletonData"]:
     from pyg_skeleton import Recognizer
-    from pyg_skeleton.devices import pick_device
+    from pyg_skeleton._utils.devices import pick_device
 
     recognizer = Recognizer.load(model, pick_device(device))
     return recognizer, recognizer.read(clip, **options)

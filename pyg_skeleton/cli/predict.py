@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from pyg_skeleton.classes import actions, titles
+from pyg_skeleton._utils.classes import actions, titles
+from pyg_skeleton._utils.files import check_new, write_whole
 from pyg_skeleton.cli import options, output
-from pyg_skeleton.files import check_new, write_whole
 
 if TYPE_CHECKING:
-    from pyg_skeleton.prediction import Prediction
+    from pyg_skeleton.prediction.timeline import Prediction
 
 Record = dict[str, Any]
 
@@ -61,9 +61,9 @@ def predict(
     exit status is 1.
     """
     from pyg_skeleton import Recognizer
-    from pyg_skeleton.devices import pick_device
+    from pyg_skeleton._utils.devices import pick_device
     from pyg_skeleton.io.formats import frames_in
-    from pyg_skeleton.prediction import label, read_all
+    from pyg_skeleton.prediction.timeline import label, read_all
 
     errors: list[Exception] = []
 

@@ -69,9 +69,9 @@ def train(
     The options from --network to --seed change the recipe.
     """
     from pyg_skeleton import Recognizer, training
-    from pyg_skeleton.run import MODEL, Run
+    from pyg_skeleton.runs.folder import MODEL, Run
     from pyg_skeleton.training.processes import Processes
-    from pyg_skeleton.training.settings import init_path, resumed_settings
+    from pyg_skeleton.training.record import init_path, resumed_settings
     from pyg_skeleton.training.stored import open_as_run
 
     if init and (network or widths or streams or frames or stacked is not None):

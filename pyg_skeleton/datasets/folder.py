@@ -3,21 +3,21 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from pyg_skeleton._utils.files import PathArg, reading
+from pyg_skeleton.datasets.annotated import AnnotatedDataset, of_one_kind
+from pyg_skeleton.datasets.caching import About, Preparation
 from pyg_skeleton.datasets.dataset import Transform
-from pyg_skeleton.datasets.listed import ListedDataset, of_one_kind
 from pyg_skeleton.datasets.listing import Listing, holds_keypoints
-from pyg_skeleton.datasets.prepare import About, Preparation
 from pyg_skeleton.datasets.raw import RawFile
 from pyg_skeleton.datasets.roles import Labels, Roles
-from pyg_skeleton.datasets.store import Clips
-from pyg_skeleton.files import PathArg, reading
+from pyg_skeleton.datasets.store import NamedArrays
 from pyg_skeleton.io import Recording
 from pyg_skeleton.io.formats import parse, read_table
 from pyg_skeleton.io.hints import Fallback, Hints
 from pyg_skeleton.layout import LayoutArg
 
 
-class SkeletonFolder(ListedDataset):
+class SkeletonFolder(AnnotatedDataset):
     """Your own labelled clips, in any format that :func:`pyg_skeleton.io.read` takes.
 
     With no split given, about a fifth of the clips becomes the test split. A group,
@@ -83,7 +83,7 @@ class SkeletonFolder(ListedDataset):
         classes, entries = labels.classes, labels.entries
         self.source, self.group, self.notes = root, labels.group, labels.notes
 
-        def clips(about: About) -> Clips:
+        def clips(about: About) -> NamedArrays:
             about.update(classes=classes, entries=entries)
             parsed = preparation.parse(root.name, files, partial(_parse, hints), about)
             return of_one_kind(recordings.items() or parsed, hints, about)

@@ -8,14 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from pyg_skeleton.files import ReadError, reading
-from pyg_skeleton.io.arrays import frame_arrays
-from pyg_skeleton.io.clip import check_size
-from pyg_skeleton.io.finding import Survey, is_predictions, some_of
-from pyg_skeleton.io.formats import SUFFIXES, TABLES
-from pyg_skeleton.io.header import LABEL, bare_header, find_header
-from pyg_skeleton.io.table import Table
-from pyg_skeleton.tables import (
+from pyg_skeleton._utils.delimited import (
     Row,
     cell,
     find_column,
@@ -24,6 +17,14 @@ from pyg_skeleton.tables import (
     read_rows,
     whole_number,
 )
+from pyg_skeleton._utils.files import ReadError, reading
+from pyg_skeleton._utils.outputs import is_predictions
+from pyg_skeleton.io.arrays import frame_arrays
+from pyg_skeleton.io.clip import check_size
+from pyg_skeleton.io.finding import Survey, some_of
+from pyg_skeleton.io.formats import SUFFIXES, TABLES
+from pyg_skeleton.io.header import LABEL, bare_header, find_header
+from pyg_skeleton.io.table import Table
 
 PATH = "path", "filepath", "file", "filename", "clip"
 SPLIT_NAMES = {

@@ -5,10 +5,10 @@ from os.path import dirname
 from pathlib import Path
 from typing import Any, Literal
 
-from pyg_skeleton.classes import NTU_CLASSES
+from pyg_skeleton._utils.classes import NTU_CLASSES
+from pyg_skeleton.datasets.caching import Preparation
 from pyg_skeleton.datasets.dataset import SkeletonDataset, Transform, check_choice
 from pyg_skeleton.datasets.generated import MARKER
-from pyg_skeleton.datasets.prepare import Preparation
 from pyg_skeleton.datasets.raw import RawFile, RawReader, by_clip_name, find_files
 from pyg_skeleton.io.ntu import NTU_FPS, parse_ntu
 from pyg_skeleton.layout import Layout

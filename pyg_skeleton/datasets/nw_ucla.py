@@ -3,8 +3,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
+from pyg_skeleton.datasets.caching import Preparation
 from pyg_skeleton.datasets.dataset import SkeletonDataset, Transform, check_choice
-from pyg_skeleton.datasets.prepare import Preparation
 from pyg_skeleton.datasets.raw import by_clip_name, find_files
 from pyg_skeleton.io.nw_ucla import parse_nw_ucla
 from pyg_skeleton.layout import Layout

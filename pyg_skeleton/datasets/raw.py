@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 from zipfile import BadZipFile, ZipFile
 
-from pyg_skeleton.files import ReadError
+from pyg_skeleton._utils.files import ReadError
 from pyg_skeleton.io.clip import check_size
 
 

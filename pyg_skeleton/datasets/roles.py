@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import NamedTuple, Self
 
-from pyg_skeleton.classes import NTU_CLASSES, canonical
+from pyg_skeleton._utils.classes import NTU_CLASSES, canonical
+from pyg_skeleton._utils.delimited import natural, plain
+from pyg_skeleton._utils.files import ReadError, reading
 from pyg_skeleton.datasets import ntu, nw_ucla
 from pyg_skeleton.datasets.listing import Column, Listing, split_named
-from pyg_skeleton.files import ReadError, reading
 from pyg_skeleton.io.header import LABEL
-from pyg_skeleton.tables import natural, plain
 
 SPLIT = "split", "set", "subset", "partition"
 _PEOPLE = ["subject", "performer", "participant", "signer", "person", "actor", "user"]

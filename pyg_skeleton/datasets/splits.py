@@ -9,19 +9,19 @@ from typing import Any, Self
 
 import torch
 
-from pyg_skeleton.classes import numbered
+from pyg_skeleton._utils.classes import numbered
+from pyg_skeleton._utils.files import PathArg, ReadError
 from pyg_skeleton.data import SkeletonData
 from pyg_skeleton.datasets import ntu, nw_ucla
+from pyg_skeleton.datasets.annotated import AnnotatedDataset
 from pyg_skeleton.datasets.dataset import Clips, SkeletonDataset, Transform
 from pyg_skeleton.datasets.folder import SkeletonFolder
-from pyg_skeleton.datasets.listed import ListedDataset
 from pyg_skeleton.datasets.listing import find_list, holds_keypoints, split_named
 from pyg_skeleton.datasets.ntu import NTU
 from pyg_skeleton.datasets.nw_ucla import NWUCLA
-from pyg_skeleton.datasets.prepared import PreparedSet, is_prepared
+from pyg_skeleton.datasets.prepared_set import PreparedSet, is_prepared
 from pyg_skeleton.datasets.raw import find_files
 from pyg_skeleton.datasets.roles import NAMES, Roles
-from pyg_skeleton.files import PathArg, ReadError
 from pyg_skeleton.io.axes import change_axes
 from pyg_skeleton.io.finding import Survey, some_of
 from pyg_skeleton.io.hints import Fallback, Hints
@@ -75,7 +75,7 @@ class Splits:
     def __getitem__(self, name: str) -> Clips:
         """The ``"train"``, ``"validation"`` or ``"test"`` split, which must exist; or
         ``"all"`` of a user's folder."""
-        if name == "all" and isinstance(self.train, ListedDataset):
+        if name == "all" and isinstance(self.train, AnnotatedDataset):
             return self.train.with_split("all")
         if name not in (present := self.present):
             raise ValueError(f"This data has no {name!r} split, only {list(present)}")
@@ -90,11 +90,12 @@ class Splits:
     def has_made_split(self) -> bool:
         """Whether the data gave no split, so that the one here was made by us."""
         train, test = self.train, self.test
-        if not isinstance(train, ListedDataset) or train.has_own_splits:
+        if not isinstance(train, AnnotatedDataset) or train.has_own_splits:
             return False
         if not self.source:  # Put together by a user, perhaps of two sets.
             is_same = (
-                isinstance(test, ListedDataset) and test.store.path == train.store.path
+                isinstance(test, AnnotatedDataset)
+                and test.store.path == train.store.path
             )
             return is_same and train.split == "train" and test.split == "test"  # type: ignore[union-attr]
         return True
@@ -102,7 +103,7 @@ class Splits:
     @property
     def unused(self) -> list[str]:
         """The clips in the gaps of a split that was made in blocks."""
-        if not (isinstance(self.train, ListedDataset) and self.has_made_split):
+        if not (isinstance(self.train, AnnotatedDataset) and self.has_made_split):
             return []
         return self.train.gap
 
@@ -158,7 +159,7 @@ class Splits:
             return cls(train, test, None, [], name, source, notes)
 
         kwargs |= options | {"layout": hints.layout, "fallback": fallback}
-        listed: ListedDataset
+        listed: AnnotatedDataset
         if kind is PreparedSet:
             listed = PreparedSet(path, protocol, **kwargs)
         else:

@@ -15,7 +15,7 @@ from pyg_skeleton.io.clip import Arrays
 FORMAT_VERSION = 4
 """Raise it when the files' format changes, or what a reader returns."""
 
-Clips = Iterable[tuple[str, Arrays]]
+NamedArrays = Iterable[tuple[str, Arrays]]
 
 
 class ClipStore:
@@ -30,7 +30,7 @@ class ClipStore:
     def __init__(self, path: Path) -> None:
         self.path = path
 
-    def write(self, clips: Clips, about: Mapping[str, Any] | None = None) -> None:
+    def write(self, clips: NamedArrays, about: Mapping[str, Any] | None = None) -> None:
         """``about`` is read after the last clip, so ``clips`` can still fill it in."""
         draft = self.path.with_suffix(".partial")
         shutil.rmtree(draft, ignore_errors=True)

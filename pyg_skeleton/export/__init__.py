@@ -1,6 +1,6 @@
 """A recognizer as one ONNX file, from raw keypoints to probabilities."""
 
-from pyg_skeleton.extras import require_extra
+from pyg_skeleton._utils.extras import require_extra
 
 require_extra("export")
 

@@ -8,17 +8,17 @@ import numpy as np
 import onnx
 import torch
 
+from pyg_skeleton._utils.files import PathArg, write_whole
 from pyg_skeleton.data import SkeletonData
 from pyg_skeleton.datasets.dataset import Clips
+from pyg_skeleton.datasets.selection import Selection
 from pyg_skeleton.export.assemble import assemble
 from pyg_skeleton.export.parts import network_graph, preprocessing_graphs
 from pyg_skeleton.export.quantize import quantize
 from pyg_skeleton.export.runtime import as_inputs, fold_constants, open_session
-from pyg_skeleton.files import PathArg, write_whole
 from pyg_skeleton.io.axes import axes_matrix
-from pyg_skeleton.profile import MismatchWarning
-from pyg_skeleton.recognizer import Recognizer
-from pyg_skeleton.training.split import Split
+from pyg_skeleton.prediction.recognizer import Recognizer
+from pyg_skeleton.runs.profile import MismatchWarning
 from pyg_skeleton.transforms import Compose
 
 FORMAT_VERSION = 2
@@ -90,7 +90,7 @@ class Change(NamedTuple):
 
 def int8_change(recognizer: Recognizer, exported: Export, clips: Clips) -> Change:
     """What quantising has done on labelled clips."""
-    split = Split.of(clips, recognizer.classes).through(recognizer.admit)
+    split = Selection.of(clips, recognizer.classes).through(recognizer.admit)
     with warnings.catch_warnings(action="ignore", category=MismatchWarning):
         before = recognizer.predict(split).argmax(1).numpy()
     after = exported.predict(split).argmax(1)

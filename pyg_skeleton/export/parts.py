@@ -13,12 +13,12 @@ from torch import Tensor
 from torch.export import Dim
 from torch.nn import BatchNorm1d, Module
 
-from pyg_skeleton.checkpoint import Member
 from pyg_skeleton.data import mask_missing
 from pyg_skeleton.layout import Layout
 from pyg_skeleton.models import SkeletonNetwork
 from pyg_skeleton.nn.finish import scale_and_shift
 from pyg_skeleton.nn.kernel_conv import KernelConv
+from pyg_skeleton.runs.model_file import Member
 from pyg_skeleton.transforms import DropEmptyFrames, SkeletonTransform
 from pyg_skeleton.transforms.base import Nodes
 

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import ArrayLike
 
+from pyg_skeleton._utils.delimited import natural
 from pyg_skeleton.io.channels import keypoints, unflatten
 from pyg_skeleton.io.clip import (
     check_frames,
@@ -26,7 +27,6 @@ from pyg_skeleton.io.hints import Hints
 from pyg_skeleton.io.poses import last_number, place
 from pyg_skeleton.io.recording import Recording, frame_range
 from pyg_skeleton.layout import Layout, LayoutArg, find_layout
-from pyg_skeleton.tables import natural
 
 # More than this, before a shorter axis, are surely frames and not people.
 FEW_PEOPLE = 8

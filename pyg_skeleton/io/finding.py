@@ -2,21 +2,19 @@
 
 import json
 import os
-import re
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
-from pyg_skeleton.files import PathArg
+from pyg_skeleton._utils.delimited import natural
+from pyg_skeleton._utils.files import PathArg
+from pyg_skeleton._utils.outputs import SETTINGS, is_predictions, is_run
 from pyg_skeleton.io.formats import SUFFIXES, frames_in
-from pyg_skeleton.run import SETTINGS, Run
-from pyg_skeleton.tables import natural
 
 NO_KEYPOINTS = "JSON files without keypoints"
 EXAMPLES = 3
 SMALL_BYTES = 2**14
 _KEYPOINT_KEYS = {"people", "instance_info", "data", "skeletons", "keypoints"}
-_PREDICTIONS = re.compile(rb"(?si)file.*person.*first_frame.*last_frame.*probability")
 
 
 class Survey:
@@ -62,7 +60,7 @@ class Survey:
                 (self.unused[kind] if kind else self.clips).append(path)
 
     def _enter(self, folder: Path, is_hidden: bool, above: frozenset[Path]) -> None:
-        if is_hidden or Run(folder).is_ours:
+        if is_hidden or is_run(folder):
             self.unused["hidden folders" if is_hidden else "runs"].append(folder)
             return
         count = len(self.clips)
@@ -77,11 +75,6 @@ def find_clips(path: PathArg) -> list[Path]:
     Hidden files, those of other endings, runs and predictions are left out.
     """
     return Survey(path).clips
-
-
-def is_predictions(start: bytes) -> bool:
-    """Whether a file that starts like this was written by ``predict --out``."""
-    return b"first_frame" in start.lower() and bool(_PREDICTIONS.search(start[:1024]))
 
 
 def some_of(names: list[str], count: int | None = None) -> str:

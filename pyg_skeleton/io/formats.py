@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from pyg_skeleton._utils.files import PathArg, reading
 from pyg_skeleton.data import SkeletonData
-from pyg_skeleton.files import PathArg, reading
 from pyg_skeleton.io.arrays import (
     frame_arrays,
     load_npy,

@@ -5,10 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from pyg_skeleton.io.joints import Words, words
-from pyg_skeleton.io.poses import place
-from pyg_skeleton.io.timing import UNITS
-from pyg_skeleton.tables import (
+from pyg_skeleton._utils.delimited import (
     Row,
     as_number,
     cell,
@@ -16,6 +13,9 @@ from pyg_skeleton.tables import (
     is_number,
     plain,
 )
+from pyg_skeleton.io.joints import Words, words
+from pyg_skeleton.io.poses import place
+from pyg_skeleton.io.timing import UNITS
 
 Joints = dict[str, dict[str, int]]
 """By each joint's name, its columns by channel: x, y, and perhaps z and c."""

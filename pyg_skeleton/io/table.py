@@ -9,7 +9,15 @@ from typing import SupportsIndex
 
 import numpy as np
 
-from pyg_skeleton.classes import canonical
+from pyg_skeleton._utils.classes import canonical
+from pyg_skeleton._utils.delimited import (
+    as_number,
+    cell,
+    is_number,
+    plain,
+    read_columns,
+    read_rows,
+)
 from pyg_skeleton.io import header as h
 from pyg_skeleton.io.channels import HOLISTIC, keypoints, unflatten
 from pyg_skeleton.io.clip import check_shape, frame_number, mark_missing, track_id
@@ -18,14 +26,6 @@ from pyg_skeleton.io.joints import match_joints, numbered, words
 from pyg_skeleton.io.poses import last_number
 from pyg_skeleton.io.recording import Recording
 from pyg_skeleton.io.timing import Timing, seconds, unit_of
-from pyg_skeleton.tables import (
-    as_number,
-    cell,
-    is_number,
-    plain,
-    read_columns,
-    read_rows,
-)
 
 MAX_TITLE_ROWS = 50
 

@@ -9,8 +9,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from pyg_skeleton._utils.delimited import plain
 from pyg_skeleton.io.clip import check_frames
-from pyg_skeleton.tables import plain
 
 UNITS = {
     **dict.fromkeys(["ms", "msec", "millis", "milliseconds"], 1e-3),

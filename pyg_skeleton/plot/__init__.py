@@ -1,6 +1,6 @@
 """Pictures of clips, of what a model attends to, and of runs, as matplotlib figures."""
 
-from pyg_skeleton.extras import require_extra
+from pyg_skeleton._utils.extras import require_extra
 
 require_extra("plot")
 

@@ -7,8 +7,8 @@ import matplotlib
 from matplotlib.animation import FuncAnimation
 from matplotlib.figure import Figure
 
-from pyg_skeleton.files import PathArg, write_whole
-from pyg_skeleton.progress import printable
+from pyg_skeleton._utils.files import PathArg, write_whole
+from pyg_skeleton._utils.terminal import printable
 
 MAX_LABEL = 48
 

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from matplotlib.animation import FuncAnimation
 from matplotlib.figure import Figure
 
+from pyg_skeleton._utils.terminal import printable
 from pyg_skeleton.data import SkeletonData
 from pyg_skeleton.plot.canvas import label, new_figure, styled
 from pyg_skeleton.plot.skeleton import View, add_side_legend
-from pyg_skeleton.progress import printable
 
 PANEL_HEIGHT = 2.2
 PAGE_WIDTH = 12

@@ -10,14 +10,14 @@ from matplotlib.colors import CenteredNorm, Normalize
 from matplotlib.figure import Figure
 
 from pyg_skeleton import explain
-from pyg_skeleton.checkpoint import Member
-from pyg_skeleton.classes import titles
+from pyg_skeleton._utils.classes import titles
 from pyg_skeleton.data import SkeletonData
 from pyg_skeleton.layout import Layout
 from pyg_skeleton.plot.canvas import label, new_figure, styled
 from pyg_skeleton.plot.clips import MAX_POSES, PANEL_HEIGHT
 from pyg_skeleton.plot.skeleton import View, add_side_legend
-from pyg_skeleton.recognizer import Recognizer
+from pyg_skeleton.prediction.recognizer import Recognizer
+from pyg_skeleton.runs.model_file import Member
 from pyg_skeleton.transforms import Compose, Streams
 from pyg_skeleton.transforms.toolboxes import ToolboxStream
 

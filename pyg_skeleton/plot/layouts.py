@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch
 
 from pyg_skeleton.layout import Layout, Strategy
-from pyg_skeleton.orientation import LOWER
 from pyg_skeleton.plot.canvas import label, new_figure, styled
 from pyg_skeleton.plot.skeleton import SIDES, View, add_side_legend, sides
+from pyg_skeleton.transforms.orientation import LOWER
 
 NAMES_IN_COLUMN = 45
 PARTITIONS = {

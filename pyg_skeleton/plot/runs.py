@@ -7,10 +7,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from pyg_skeleton.classes import numbered, titles
+from pyg_skeleton._utils.classes import numbered, titles
 from pyg_skeleton.plot.canvas import label, new_figure, styled
-from pyg_skeleton.run import Run
-from pyg_skeleton.scores import Scores
+from pyg_skeleton.runs.folder import Run
+from pyg_skeleton.runs.scores import Scores
 
 MAX_COUNTED_CLASSES = 25
 MAX_NAMED_CLASSES = 120

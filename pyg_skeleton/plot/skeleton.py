@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 
 from pyg_skeleton.data import SkeletonData
 from pyg_skeleton.layout import Layout
-from pyg_skeleton.orientation import directions, has_true_depth, with_nan
+from pyg_skeleton.transforms.orientation import directions, has_true_depth, with_nan
 
 # Told apart with any common colour blindness.
 SIDES = {"left": "#0072b2", "right": "#d55e00", "middle": "#555555"}

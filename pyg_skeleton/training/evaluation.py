@@ -8,18 +8,18 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from pyg_skeleton._utils.devices import DeviceArg
+from pyg_skeleton._utils.terminal import progress_bar
 from pyg_skeleton.datasets.dataset import Clips
 from pyg_skeleton.datasets.hashes import Hashes
-from pyg_skeleton.devices import DeviceArg
+from pyg_skeleton.datasets.selection import Selection, classes_of
 from pyg_skeleton.io.finding import some_of
 from pyg_skeleton.models import SkeletonNetwork
-from pyg_skeleton.profile import MismatchWarning
-from pyg_skeleton.progress import progress_bar
-from pyg_skeleton.recognizer import Recognizer
-from pyg_skeleton.scores import Scores
+from pyg_skeleton.prediction.recognizer import Recognizer
+from pyg_skeleton.runs.profile import MismatchWarning
+from pyg_skeleton.runs.scores import Scores
 from pyg_skeleton.training.loading import load, ordered_tasks
 from pyg_skeleton.training.processes import Processes
-from pyg_skeleton.training.split import Split, classes_of
 from pyg_skeleton.transforms import Compose, FitLength, Resample, SkeletonTransform
 from pyg_skeleton.transforms.base import Chain
 
@@ -63,11 +63,11 @@ def evaluate(
         )
     processes = Processes.join(device)
     if isinstance(model, SkeletonNetwork):
-        split = Split.of(clips, classes_of(clips, model.num_classes))
+        split = Selection.of(clips, classes_of(clips, model.num_classes))
         split.check_fits(model)
         scores = score(model, split, processes, num_workers, log)
     else:
-        split, logits = Split.of(clips, model.classes), []
+        split, logits = Selection.of(clips, model.classes), []
         warn_of_mismatch(model, split)
         for member in model.members:
             total = torch.zeros(len(split), len(model.classes))
@@ -88,7 +88,7 @@ def evaluate(
     return replace(scores, duplicate=split.hashes().among(np.concatenate(known)))
 
 
-def warn_of_mismatch(model: Recognizer, split: Split) -> None:
+def warn_of_mismatch(model: Recognizer, split: Selection) -> None:
     """A few odd clips are only named. More of them make a :class:`MismatchWarning`.
 
     Where some class points every way, as sit-ups do, no single clip is odd. It is then
@@ -116,7 +116,7 @@ def warn_of_mismatch(model: Recognizer, split: Split) -> None:
 @torch.no_grad()
 def score(
     model: SkeletonNetwork,
-    split: Split,
+    split: Selection,
     processes: Processes,
     num_workers: int | None,
     log: bool,

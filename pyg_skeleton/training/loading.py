@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from pyg_skeleton.data import dense_batch
+from pyg_skeleton.datasets.selection import Selection, load_clips
 from pyg_skeleton.training.processes import Processes
-from pyg_skeleton.training.split import Split, load_clips
 
 MAX_WORKERS = 8
 
@@ -31,7 +31,7 @@ class Task(NamedTuple):
 
 
 def shuffled_tasks(
-    split: Split, batch_size: int, processes: Processes, seed: int, epoch: int
+    split: Selection, batch_size: int, processes: Processes, seed: int, epoch: int
 ) -> list[Task]:
     """This process's share of each of an epoch's batches."""
     rank, count = processes.index, processes.count
@@ -52,7 +52,9 @@ def shuffled_tasks(
     ]
 
 
-def ordered_tasks(split: Split, batch_size: int, processes: Processes) -> list[Task]:
+def ordered_tasks(
+    split: Selection, batch_size: int, processes: Processes
+) -> list[Task]:
     """Batches of this process's stretch of the split. No clip is in two stretches."""
     stretches = np.array_split(np.arange(len(split)), processes.count)
     own = stretches[processes.index]
@@ -61,7 +63,10 @@ def ordered_tasks(split: Split, batch_size: int, processes: Processes) -> list[T
 
 
 def load(
-    split: Split, tasks: Iterable[Task], device: torch.device, num_workers: int | None
+    split: Selection,
+    tasks: Iterable[Task],
+    device: torch.device,
+    num_workers: int | None,
 ) -> Iterator[Inputs]:
     if num_workers is None:
         # On a CPU the cores are better spent on the network.
@@ -81,7 +86,7 @@ def load(
 
 
 class _Batches(Dataset):
-    def __init__(self, split: Split) -> None:
+    def __init__(self, split: Selection) -> None:
         self.clips, self.transform = split.clips, split.transform
 
     def __getitem__(self, task: Task) -> Inputs:

@@ -12,16 +12,16 @@ from torch import Tensor
 from torch.nn import BatchNorm1d
 from torch.nn.utils import get_total_norm
 
+from pyg_skeleton._utils.devices import DeviceArg
+from pyg_skeleton._utils.terminal import progress_bar
 from pyg_skeleton.datasets.dataset import Clips
-from pyg_skeleton.devices import DeviceArg
+from pyg_skeleton.datasets.selection import Selection, classes_of
 from pyg_skeleton.models import SkeletonNetwork
-from pyg_skeleton.progress import progress_bar
-from pyg_skeleton.scores import Scores
+from pyg_skeleton.runs.scores import Scores
 from pyg_skeleton.training.evaluation import score
 from pyg_skeleton.training.loading import Inputs, Task, load, shuffled_tasks
 from pyg_skeleton.training.optimization import Optimization
 from pyg_skeleton.training.processes import Processes
-from pyg_skeleton.training.split import Split, classes_of
 from pyg_skeleton.training.state import Epoch, State
 from pyg_skeleton.training.step import TrainingStep
 
@@ -60,9 +60,9 @@ def fit(
             of the last good epoch.
     """
     classes = classes_of(train_set, model.num_classes)
-    train = Split.of(train_set, classes)
+    train = Selection.of(train_set, classes)
     validation, test = (
-        None if clips is None else Split.of(clips, classes)
+        None if clips is None else Selection.of(clips, classes)
         for clips in (validation_set, test_set)
     )
     with torch.random.fork_rng(devices=[]):
@@ -93,8 +93,8 @@ class Trainer:
     @torch.random.fork_rng(devices=[])
     def run(
         self,
-        train: Split,
-        validation: Split | None,
+        train: Selection,
+        validation: Selection | None,
         state: State | None = None,
         on_epoch: Callable[[State], object] = lambda state: None,
     ) -> list[Epoch]:
@@ -149,7 +149,7 @@ class Trainer:
         precision = "bfloat16" if self.settings.uses_bfloat16(device) else "float32"
         return f"{f'{count} x ' * (count > 1)}{name}, {precision}"
 
-    def score(self, split: Split) -> Scores:
+    def score(self, split: Selection) -> Scores:
         return score(self.model, split, self.processes, self.num_workers, self.log)
 
     def _epoch(
@@ -158,7 +158,7 @@ class Trainer:
         batches: Iterable[Inputs],
         count: int,
         history: list[Epoch],
-        validation: Split | None,
+        validation: Selection | None,
     ) -> Epoch | None:
         """Returns ``None`` if the loss or a weight is no longer finite."""
         start, done, epochs = time.perf_counter(), len(history), self.settings.epochs
@@ -184,7 +184,7 @@ class Trainer:
         seconds = time.perf_counter() - start
         return Epoch(loss / clips, correct / clips, accuracy, lr, seconds)
 
-    def _tasks(self, train: Split, number: int) -> list[Task]:
+    def _tasks(self, train: Selection, number: int) -> list[Task]:
         size, seed = self.settings.batch_size, self.settings.seed
         return shuffled_tasks(train, size, self.processes, seed, number)
 

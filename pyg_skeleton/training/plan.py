@@ -5,12 +5,12 @@ from typing import Any
 
 import torch
 
-from pyg_skeleton.checkpoint import Member
+from pyg_skeleton.datasets.selection import Selection
 from pyg_skeleton.models import NETWORKS, SkeletonNetwork
-from pyg_skeleton.recognizer import Recognizer
+from pyg_skeleton.prediction.recognizer import Recognizer
+from pyg_skeleton.runs.model_file import Member
 from pyg_skeleton.training.recipe import Recipe
 from pyg_skeleton.training.run_data import CLIPS_MEASURED, RunData
-from pyg_skeleton.training.split import Split
 from pyg_skeleton.training.viewpoint import viewpoint_steps
 from pyg_skeleton.transforms import (
     DropUnsureJoints,
@@ -36,7 +36,7 @@ class PlannedNetwork:
     member: Member
     training_steps: list[SkeletonTransform]
 
-    def splits(self, data: RunData) -> dict[str, Split]:
+    def splits(self, data: RunData) -> dict[str, Selection]:
         return {
             name: split.through(
                 Chain(self.training_steps if name == "train" else self.member.steps)

@@ -13,7 +13,7 @@ from torch import Tensor, distributed
 from torch.nn import Module
 from torch.nn.parallel import DistributedDataParallel
 
-from pyg_skeleton.devices import DeviceArg, pick_device
+from pyg_skeleton._utils.devices import DeviceArg, pick_device
 
 T = TypeVar("T")
 

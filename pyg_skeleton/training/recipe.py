@@ -4,9 +4,9 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
-from pyg_skeleton.files import PathArg, reading
+from pyg_skeleton._utils.files import PathArg, reading
 from pyg_skeleton.models import NETWORKS
-from pyg_skeleton.run import upgraded
+from pyg_skeleton.runs.folder import upgraded
 from pyg_skeleton.training.optimization import Optimization
 from pyg_skeleton.transforms import (
     STREAMS,

@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 import pyg_skeleton.transforms as T
+from pyg_skeleton._utils.files import PathArg
 from pyg_skeleton.datasets import PreparedSet
-from pyg_skeleton.files import PathArg
+from pyg_skeleton.datasets.selection import Selection
 from pyg_skeleton.training.recipe import Recipe
-from pyg_skeleton.training.split import Split
 
 _PUBLIC = re.compile(r"S\d{3}C\d{3}P\d{3}R\d{3}A\d{3}|a\d\d_s\d\d_e\d\d_v\d\d")
 
@@ -67,7 +67,7 @@ RECIPES = {
 }
 
 
-def is_public(clips: Split) -> bool:
+def is_public(clips: Selection) -> bool:
     """Whether these are NTU RGB+D's or NW-UCLA's 3D clips, in any form."""
     (clip,) = clips.sample(1)
     if clip.layout.name not in ("ntu25", "ucla20") or clip.x.size(-1) != 3:

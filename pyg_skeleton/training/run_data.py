@@ -9,16 +9,16 @@ from typing import Any, Self
 import numpy as np
 import torch
 
-from pyg_skeleton.checkpoint import Member
-from pyg_skeleton.classes import numbered
+from pyg_skeleton._utils.classes import numbered
 from pyg_skeleton.data import SkeletonData
 from pyg_skeleton.datasets import Splits
 from pyg_skeleton.datasets.hashes import Hashes
 from pyg_skeleton.datasets.holdout import hold_out
-from pyg_skeleton.profile import Profile
-from pyg_skeleton.recognizer import Recognizer
-from pyg_skeleton.run import Names
-from pyg_skeleton.training.split import Split
+from pyg_skeleton.datasets.selection import Selection
+from pyg_skeleton.prediction.recognizer import Recognizer
+from pyg_skeleton.runs.folder import Names
+from pyg_skeleton.runs.model_file import Member
+from pyg_skeleton.runs.profile import Profile
 
 CLIPS_MEASURED = 256
 CLIPS_OF_A_CLASS = 48
@@ -40,7 +40,7 @@ class RunData:
         notes: What the run's first lines say.
     """
 
-    splits: dict[str, Split]
+    splits: dict[str, Selection]
     hashes: dict[str, Hashes]
     seen: np.ndarray
     classes: list[str]
@@ -63,7 +63,9 @@ class RunData:
         )
         if not own and data.classes == numbered(len(data.classes)):
             matched = len(data.classes)
-        splits = {key: Split.of(clips, matched) for key, clips in data.present.items()}
+        splits = {
+            key: Selection.of(clips, matched) for key, clips in data.present.items()
+        }
         hashes = {name: split.hashes() for name, split in splits.items()}
         record: dict[str, Any] = {"description": data.description, **data.source}
         notes, unused = (
@@ -145,7 +147,7 @@ class RunData:
         return max(map(statistics.median_high, own))
 
     @cached_property
-    def _sample_of_each_class(self) -> Split:
+    def _sample_of_each_class(self) -> Selection:
         train = self.splits["train"]
         order, mask = train.y.argsort(kind="stable"), np.zeros(len(train), bool)
         for rows in np.split(order, np.flatnonzero(np.diff(train.y[order])) + 1):
@@ -165,7 +167,9 @@ def _count_people(clip: SkeletonData) -> int:
     return int((frames >= BRIEF * frames.max()).sum())
 
 
-def _part_from_test(splits: dict[str, Split], hashes: dict[str, Hashes]) -> list[str]:
+def _part_from_test(
+    splits: dict[str, Selection], hashes: dict[str, Hashes]
+) -> list[str]:
     """A copy of a test clip must not pick a learning rate or a fusion weight, and
     fusion tells the two splits apart by their clips' names. Returns notes."""
     validation, test = splits["validation"], splits.get("test")

@@ -5,13 +5,13 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
+from pyg_skeleton._utils.devices import DeviceArg
+from pyg_skeleton._utils.files import PathArg
+from pyg_skeleton._utils.terminal import printable
 from pyg_skeleton.datasets import Splits
-from pyg_skeleton.devices import DeviceArg
-from pyg_skeleton.files import PathArg
-from pyg_skeleton.fused_run import finish_fused
-from pyg_skeleton.progress import printable
-from pyg_skeleton.recognizer import Recognizer
-from pyg_skeleton.run import (
+from pyg_skeleton.fusion.fused_run import finish_fused
+from pyg_skeleton.prediction.recognizer import Recognizer
+from pyg_skeleton.runs.folder import (
     HISTORY,
     LAST_GOOD,
     MODEL,
@@ -26,14 +26,14 @@ from pyg_skeleton.training.plan import PlannedNetwork, plan_networks
 from pyg_skeleton.training.processes import Processes
 from pyg_skeleton.training.recipe import Recipe
 from pyg_skeleton.training.recipes import adapted, is_public
-from pyg_skeleton.training.run_data import RunData
-from pyg_skeleton.training.settings import (
+from pyg_skeleton.training.record import (
     check_same,
     describe_init,
     describe_run,
     init_path,
     resumed_settings,
 )
+from pyg_skeleton.training.run_data import RunData
 from pyg_skeleton.training.state import State
 from pyg_skeleton.training.stored import as_stored, open_as_run, stored_split
 

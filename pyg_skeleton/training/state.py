@@ -7,7 +7,8 @@ from typing import Self
 from torch.nn import Module
 from torch.optim import Optimizer
 
-from pyg_skeleton.checkpoint import (
+from pyg_skeleton._utils.files import reading
+from pyg_skeleton.runs.model_file import (
     LOAD_ERRORS,
     Tensors,
     load_tensors,
@@ -15,7 +16,6 @@ from pyg_skeleton.checkpoint import (
     save_tensors,
     under,
 )
-from pyg_skeleton.files import reading
 
 FORMAT = "pyg-skeleton training state"
 FORMAT_VERSION = 1

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from pyg_skeleton._utils.files import PathArg
 from pyg_skeleton.datasets import Splits
+from pyg_skeleton.datasets.annotated import AnnotatedDataset
 from pyg_skeleton.datasets.dataset import Clips
 from pyg_skeleton.datasets.hashes import Hashes
-from pyg_skeleton.datasets.listed import ListedDataset
-from pyg_skeleton.files import PathArg
 from pyg_skeleton.io.finding import some_of
-from pyg_skeleton.recognizer import Recognizer
-from pyg_skeleton.run import Names, Run
+from pyg_skeleton.prediction.recognizer import Recognizer
+from pyg_skeleton.runs.folder import Names, Run
 from pyg_skeleton.training import version_1
 
 
@@ -36,13 +36,13 @@ def stored_split(run: Run, data: Splits) -> Names | None:
 def as_stored(data: Splits, names: Names, settings: dict[str, Any]) -> Splits:
     """The data, split as a run had it. A clip that it did not have is for training,
     where the data's hash will show it."""
-    if not isinstance(data.train, ListedDataset):
+    if not isinstance(data.train, AnnotatedDataset):
         return data
     unused, test = set(names["unused"]), set(names["test"])
     splits: dict[str, Any] = {
         key: clips.only(set(clips.names) - unused) or None
         for key, clips in data.present.items()
-        if isinstance(clips, ListedDataset)
+        if isinstance(clips, AnnotatedDataset)
     }
     if data.has_made_split:
         whole = data.train.with_split("all")
@@ -75,7 +75,7 @@ def open_for_model(
     )
     options["fallback"] = recognizer.reading
     data = open_as_run(path, settings if is_same else {}, **options)
-    if not isinstance(data.train, ListedDataset):
+    if not isinstance(data.train, AnnotatedDataset):
         return data
     if not data.has_made_split:
         names = stored_split(run, data) if is_same else None
@@ -107,7 +107,7 @@ def _with_validation(data: Splits, names: Names, settings: dict[str, Any]) -> Sp
     """As stored, with the clips that the run held out of training as a split too."""
     stored = replace(as_stored(data, names, settings), classes=data.classes)
     stored = replace(stored, notes=data.notes) if not data.has_made_split else stored
-    if not (names["validation"] and isinstance(stored.train, ListedDataset)):
+    if not (names["validation"] and isinstance(stored.train, AnnotatedDataset)):
         return stored
     train, held = stored.train, set(names["validation"])
     validation = stored.validation or train.only(held)

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from pyg_skeleton.classes import canonical
+from pyg_skeleton._utils.classes import canonical
 from pyg_skeleton.datasets import PreparedSet, SkeletonFolder, Splits
-from pyg_skeleton.datasets.listed import ListedDataset
+from pyg_skeleton.datasets.annotated import AnnotatedDataset
 from pyg_skeleton.datasets.listing import Column, Listing, find_list
-from pyg_skeleton.datasets.prepared import is_prepared
+from pyg_skeleton.datasets.prepared_set import is_prepared
+from pyg_skeleton.datasets.selection import Selection
 from pyg_skeleton.io.hints import Reading
 from pyg_skeleton.layout import Layout
-from pyg_skeleton.run import SETTINGS, Names, Run
-from pyg_skeleton.training.split import Split
+from pyg_skeleton.runs.folder import SETTINGS, Names, Run
 
 _PEOPLE = "subject", "performer", "participant", "signer", "person"
 _SUBJECT = [name + ending for name in _PEOPLE for ending in ("", "id")]
@@ -45,8 +45,8 @@ def reading(settings: dict[str, Any]) -> Reading:
 def split(run: Run, data: Splits) -> Names:
     settings, train = run.settings, data.train
     names: Names = {"validation": [], "test": [], "unused": []}
-    if not isinstance(train, ListedDataset):
-        clips = Split.of(train, data.classes)
+    if not isinstance(train, AnnotatedDataset):
+        clips = Selection.of(train, data.classes)
         rows = dict(
             zip(
                 clips.names,
@@ -85,7 +85,7 @@ def is_untouched(run: Run, data: Splits) -> bool:
 Rows = dict[str, tuple[int, str | None]]
 
 
-def _rows(clips: ListedDataset, settings: dict[str, Any]) -> tuple[Rows, list[str]]:
+def _rows(clips: AnnotatedDataset, settings: dict[str, Any]) -> tuple[Rows, list[str]]:
     """The label and subject of each clip with a person; and the clips it never saw."""
     names = [
         n for n, people in zip(clips.names, clips.num_people, strict=True) if people

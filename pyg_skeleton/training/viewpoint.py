@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import torch
 
 from pyg_skeleton.data import SkeletonData
-from pyg_skeleton.orientation import has_true_depth
 from pyg_skeleton.training.recipe import Recipe
 from pyg_skeleton.transforms import RandomFlip, RandomRotate, SkeletonTransform
+from pyg_skeleton.transforms.orientation import has_true_depth
 
 
 def viewpoint_steps(

@@ -1,0 +1,84 @@
+"""A run's ``settings.json``: what goes into it, and whether a run may resume."""
+
+import hashlib
+import json
+import warnings
+from pathlib import Path
+from typing import Any
+
+from pyg_skeleton import __version__
+from pyg_skeleton._utils.files import PathArg
+from pyg_skeleton.datasets import Splits
+from pyg_skeleton.prediction.recognizer import Recognizer
+from pyg_skeleton.runs.folder import Run
+from pyg_skeleton.training import version_1
+from pyg_skeleton.training.plan import PlannedNetwork
+from pyg_skeleton.training.processes import Processes
+from pyg_skeleton.training.recipe import Recipe
+from pyg_skeleton.training.run_data import RunData
+
+Record = dict[str, Any]
+DECIDED_BY_INIT = "network", "arguments", "streams", "stacked", "frames"
+
+
+def resumed_settings(out: PathArg, processes: Processes) -> Record:
+    """Those of the run in ``out``, for all processes; none if it has not started."""
+    run = Run(out)
+    settings = processes.on_main(lambda: run.is_started and run.latest.settings)
+    if settings and "recipe" not in settings:
+        raise ValueError(f"{run.path} has no training to resume")
+    return settings or {}
+
+
+def describe_init(path: PathArg | None, model: Recognizer | None) -> Record | None:
+    if path is None or model is None:
+        return None
+    weights = hashlib.sha256()
+    for member in model.members:
+        for tensor in member.network.state_dict().values():
+            weights.update(tensor.numpy().tobytes())
+    return {"path": str(Path(path).resolve()), "sha256": weights.hexdigest()}
+
+
+def describe_run(
+    recipe: Recipe,
+    data: RunData,
+    plans: dict[str, PlannedNetwork],
+    init: Record | None,
+) -> Record:
+    unused = DECIDED_BY_INIT if init else ()
+    settings = {
+        "release": __version__,
+        "recipe": {k: v for k, v in recipe.to_dict().items() if k not in unused},
+        "data": data.record,
+        "classes": data.classes,
+        "layout": next(iter(plans.values())).member.network.layout.to_dict(),
+        "init": init,
+        "networks": [plan.describe() for plan in plans.values()],
+        "parts": list(plans) if len(plans) > 1 else [],
+    }
+    return json.loads(json.dumps(settings))  # As it will be read back.
+
+
+def init_path(settings: Record) -> str | None:
+    return (settings.get("init") or {}).get("path")
+
+
+def check_same(run: Run, settings: Record, data: Splits) -> None:
+    stored = run.settings
+    old, new = stored["recipe"], settings["recipe"]
+    changes = [f"{k} {old.get(k)} is now {new[k]}" for k in new if old.get(k) != new[k]]
+    if stored["data"]["sha256"] != settings["data"]["sha256"]:
+        is_alike = stored["data"]["clips"] == settings["data"]["clips"]
+        if stored["version"] == 1 and is_alike and version_1.is_untouched(run, data):
+            warnings.warn(
+                "This release reads some of the run's clips better", stacklevel=3
+            )
+        else:
+            changes.append("the clips or their labels differ")
+    if stored["layout"] != settings["layout"]:
+        changes.append("the layout differs")
+    if len({(own["init"] or {}).get("sha256") for own in (stored, settings)}) > 1:
+        changes.append("the model to start from differs")
+    if changes:
+        raise ValueError(f"{run.path} cannot resume: {'; '.join(changes)}")

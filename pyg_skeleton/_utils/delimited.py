@@ -5,9 +5,10 @@ import io
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby, islice
+from contextlib import suppress
+from itertools import islice
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +16,9 @@ import numpy as np
 SEPARATORS = "\t", ";", "|", ",", " "
 LINES_SAMPLED = 60
 LINES_AT_ONCE = 2000
-EMPTY = "+nAn"  # Stands in for an empty cell, in a spelling that no file has.
+LARGE_BYTES = (
+    2**19
+)  # Below this, importing and calling pandas costs more than it saves.
 NO_VALUE = "", "na", "n/a", "#n/a", "none", "null", "-"
 
 
@@ -29,67 +32,59 @@ def read_rows(content: bytes) -> Iterator[Row]:
     return _split(_lines(content), _separator(content))
 
 
-def read_columns(
-    content: bytes, header: Row, numeric: list[int]
-) -> tuple[np.ndarray, dict[int, list[str]], list[int]]:
+Columns = tuple[np.ndarray, dict[int, list[str]], list[int]]
+
+
+def read_columns(content: bytes, header: Row, numeric: list[int]) -> Columns:
     """The rows below a header: the numbers in these columns, in rising order; the text
     in each other column; and each row's line."""
-    separator, width, numbers = _separator(content), len(header.cells), Numbers()
-    texts: dict[int, list[str]] = {
-        at: [] for at in sorted({*range(width)} - {*numeric})
-    }
+    separator, numbers, pick = _separator(content), Numbers(), itemgetter(*numeric)
+    others = sorted({*range(len(header.cells))} - {*numeric})
+    if len(content) > LARGE_BYTES:
+        with suppress(ValueError):
+            return _read_regular(content, separator, header.line, numeric, others)
+    source = _split(islice(_lines(content), header.line, None), separator, header.line)
+    rows, texts = (
+        _whole_rows(source, header, numeric),
+        {at: list[str]() for at in others},
+    )
     parts, lines = [np.zeros((0, len(numeric)), np.float32)], list[int]()
-    source, start = islice(_lines(content), header.line, None), header.line
-    while block := list(islice(source, LINES_AT_ONCE)):
-        if (clean := _read_clean(block, separator, width, texts)) is not None:
-            values, own = clean, range(start + 1, start + len(block) + 1)
-            for at in np.flatnonzero(values % 1 > 0)[: "." not in numbers.marks]:
-                numbers.parse(["0.5"], own[at // len(numeric)])
-            lines += own
-        else:
-            rows = list(_whole_rows(_split(block, separator, start), header, numeric))
-            pick = itemgetter(*numeric)
-            values = np.array([numbers.parse(pick(r.cells), r.line) for r in rows], "f")
-            for at, column in texts.items():
-                column += (row.cells[at] for row in rows)
-            lines += (row.line for row in rows)
-        parts.append(values.reshape(-1, len(numeric)))
-        start += len(block)
+    while block := list(islice(rows, LINES_AT_ONCE)):
+        values = [numbers.parse(pick(row.cells), row.line) for row in block]
+        parts.append(np.array(values, np.float32))
+        for at, column in texts.items():
+            column += (row.cells[at] for row in block)
+        lines += (row.line for row in block)
     return np.concatenate(parts), texts, lines
 
 
-def _read_clean(
-    block: list[str], separator: str, width: int, texts: dict[int, list[str]]
-) -> np.ndarray | None:
-    """Lines with nothing irregular in them, through NumPy's parser, which is several
-    times as fast. Their text is added to ``texts``."""
-    runs = [list(own) for _, own in groupby(range(width), texts.__contains__)]
-    dtype = [
-        (str(own[0]), "O" if own[0] in texts else "f4", (len(own),)) for own in runs
-    ]
-    options: dict[str, Any] = {
-        "delimiter": separator,
-        "quotechar": '"',
-        "comments": None,
-    }
-    if separator == " " or not all(line.strip(separator + ' "\n') for line in block):
-        return None
-    try:
-        table = np.loadtxt(block, dtype, ndmin=1, **options)
-    except ValueError:
-        empty = re.compile(f"(?<=[{separator}])(?=[{separator}\n])")
-        try:
-            table = np.loadtxt(
-                [empty.sub(EMPTY, own) for own in block], dtype, ndmin=1, **options
-            )
-        except ValueError:
-            return None
-    if len(table) != len(block):
-        return None
-    for own in (run for run in runs if run[0] in texts):
-        for at, cells in zip(own, table[str(own[0])].T.tolist(), strict=True):
-            texts[at] += (text.strip() * (text != EMPTY) for text in cells)
-    return np.hstack([table[str(own[0])] for own in runs if own[0] not in texts])
+def _read_regular(
+    content: bytes, separator: str, skip: int, numeric: list[int], others: list[int]
+) -> Columns:
+    """Through pandas, which is many times as fast, but would fill up a short row."""
+    import pandas
+
+    file, kinds = io.BytesIO(content), dict.fromkeys(numeric, "f4")
+    start = sum(map(len, islice(file, skip)))
+    table = pandas.read_csv(
+        file,
+        sep=separator,
+        header=None,
+        dtype=kinds | dict.fromkeys(others, "O"),
+        na_values=dict.fromkeys(numeric, ("", "nan", "NaN", "NA")),
+        keep_default_na=False,
+        skip_blank_lines=False,
+    )
+    rows, width = len(table), len(numeric) + len(others)
+    count = np.count_nonzero(np.frombuffer(content, "B")[start:] == ord(separator))
+    if separator == " " or table.shape[1] != width or count != rows * (width - 1):
+        raise ValueError("its rows are irregular")
+    values = np.ascontiguousarray(table[numeric].to_numpy())
+    texts = {at: list(map(str.strip, table[at].tolist())) for at in others}
+    for row in np.flatnonzero(np.isnan(values[:, 0])):
+        if np.isnan(values[row]).all() and not any(own[row] for own in texts.values()):
+            raise ValueError("it has an empty row")
+    return values, texts, list(range(skip + 1, skip + 1 + rows))
 
 
 def _whole_rows(rows: Iterable[Row], header: Row, numeric: list[int]) -> Iterator[Row]:

@@ -58,8 +58,7 @@ class Preparation:
 
         ``clips`` adds what is wrong with a clip to ``about["bad"]``.
         """
-        usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "pyg_skeleton")
-        cache_dir = self.cache_dir or os.environ.get("PYG_SKELETON_CACHE") or usual
+        cache_dir = self.cache_dir or os.environ.get("PYG_SKELETON_CACHE") or _usual()
         cache = Path(cache_dir).expanduser().resolve()
         home = cache / f"{title}-{_digest(root.resolve())}"
         store = ClipStore(home / _digest((FORMAT_VERSION, state)))
@@ -132,6 +131,12 @@ class Preparation:
             count = f"{len(bad)} of the {len(bad) + good} files cannot be read"
             advice = "; --skip-bad leaves them out" if good else ""
             raise ReadError("\n  ".join([f"{count}{advice}:", *_grouped(bad)]))
+
+
+def _usual() -> Path:
+    from platformdirs import user_cache_path
+
+    return user_cache_path("pyg_skeleton", appauthor=False)
 
 
 def _grouped(errors: list[str]) -> list[str]:

@@ -76,10 +76,10 @@ def split_channels(values: np.ndarray, channels: str | None) -> Arrays:
         channels = "xyzc"[: max(count, 2)]
     if len(channels) != count:
         raise ValueError(f"a joint has {count} values, which cannot be {channels!r}")
-    x = values[..., [channels.index(axis) for axis in "xyz" if axis in channels]]
+    x = values.take([channels.index(axis) for axis in "xyz" if axis in channels], -1)
     if "c" in channels:
-        return np.ascontiguousarray(x), values[..., channels.index("c")]
-    return np.ascontiguousarray(x), np.ones(values.shape[:-1], np.float32)
+        return x, values[..., channels.index("c")]
+    return x, np.ones(values.shape[:-1], np.float32)
 
 
 def _could_be_score(values: np.ndarray) -> bool:

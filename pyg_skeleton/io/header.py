@@ -127,6 +127,8 @@ def bare_header(top: Sequence[Row]) -> Header:
     texts.sort(key=lambda n: len({cell(row, n) for row in rows}))
     for column, name in zip(texts, ["label", "filename", "3", "4"], strict=False):
         headings[column] = name
+    if headings.count("") < 2:
+        raise ValueError(f"line {first.line} has too few numbers for a pose")
     return Header(Row(first.line - (not _counts(first)), headings))
 
 

@@ -334,6 +334,8 @@ def _codes(keys: Iterable[Hashable]) -> np.ndarray:
 
 
 def _frame(text: str) -> int:
+    if text.isdecimal() and len(text) < 10:
+        return int(text)
     return frame_number(as_number(text) if text and is_number(text) else text)
 
 

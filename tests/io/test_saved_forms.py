@@ -394,6 +394,39 @@ def test_a_long_table_of_clips_with_subjects_and_any_label_column(cli, tmp_path)
     assert "split by subject with seed 0: 2 classes; 8 train, 2 test" in output
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda rows: rows,
+        lambda rows: [
+            rows[0],
+            rows[1].replace(",", ",,", 1).rsplit(",", 1)[0],
+            *rows[2:],
+        ],
+        lambda rows: [*rows[:2], "", ",,,,,,,,,", *rows[2:]],
+        lambda rows: [*rows[:2], rows[0], *rows[2:]],
+        lambda rows: [*rows[:2], rows[2].rsplit(",", 2)[0], *rows[3:]],
+        lambda rows: ["title", "", *(row.replace(",", ";") for row in rows)],
+        lambda rows: [row.replace(",", ";").replace(".", ",") for row in rows],
+        lambda rows: [f"{row}\r" for row in rows],
+        lambda rows: [*rows[:3], "#REF!" + rows[3][1:]],
+    ],
+)
+def test_a_large_table_reads_as_a_small_one(tmp_path, monkeypatch, change):
+    path = writers.wide(tmp_path / "a", *crowd(1, 4, 3))
+    path.write_text("\n".join(change(path.read_text().splitlines())))
+
+    def outcome():
+        try:
+            return read(path, CHAIN).dense().tolist()
+        except ReadError as error:
+            return str(error)
+
+    expected = outcome()
+    monkeypatch.setattr("pyg_skeleton._utils.delimited.LARGE_BYTES", 0)
+    assert outcome() == expected
+
+
 def test_a_clip_stays_whole_however_its_label_is_spelt(tmp_path):
     rows = [["v0", label, *range(1, 7)] for label in ("Café", "cafe\u0301", "CAFÉ")]
     header = ["video", "label", *(f"{j}_{axis}" for j in "abc" for axis in "xy")]

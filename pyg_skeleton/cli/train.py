@@ -68,26 +68,12 @@ def train(
 
     The options from --network to --seed change the recipe.
     """
-    from pyg_skeleton import Recognizer, training
-    from pyg_skeleton.runs.folder import MODEL, Run
-    from pyg_skeleton.training.processes import Processes
-    from pyg_skeleton.training.record import init_path, resumed_settings
-    from pyg_skeleton.training.stored import open_as_run
+    from pyg_skeleton import training
+    from pyg_skeleton.runs.folder import MODEL
 
     if init and (network or widths or streams or frames or stacked is not None):
         raise ValueError("With --init, the network, streams and frames are the model's")
-    if output.is_main_process():  # Before the data, which can take long to prepare.
-        inputs = filter(None, [] if resume else [recipe, layout, data])
-        Run(out).check_replaceable(resume or overwrite, inputs)
-    processes = Processes.join(device)
-    stored = resumed_settings(out, processes) if resume else {}
-    source = init or init_path(stored)
-    base = (
-        training.find_recipe(recipe)
-        if recipe
-        else training.Recipe.from_dict(stored.get("recipe", {}))
-    )
-    chosen = base.changed(
+    changes = dict(  # noqa: C408
         network=network and network.lower().replace("-", ""),
         widths=options.whole_numbers("--widths", widths) if widths else None,
         streams=streams and options.streams(streams),
@@ -103,9 +89,16 @@ def train(
         compile=compile,
         seed=seed,
     )
-    splits = open_as_run(
+    run = training.train(
         data,
-        stored,
+        out,
+        recipe,
+        init,
+        resume,
+        overwrite,
+        workers,
+        device=device,
+        changes=changes,
         protocol=protocol,
         layout=layout,
         channels=channels,
@@ -116,10 +109,6 @@ def train(
         group_from=group_from,
         split_from=split_from,
         skip_bad=skip_bad,
-        fallback=source and Recognizer.load(source).reading,
-    )
-    run = training.train(
-        splits, out, chosen, init, resume, overwrite, workers, device=device
     )
     if not output.is_main_process():
         return

@@ -13,9 +13,9 @@ from pyg_skeleton._utils.delimited import (
     is_number,
     plain,
 )
-from pyg_skeleton.io.joints import Words, words
 from pyg_skeleton.io.poses import place
 from pyg_skeleton.io.timing import UNITS
+from pyg_skeleton.layout.names import Words, words
 
 Joints = dict[str, dict[str, int]]
 """By each joint's name, its columns by channel: x, y, and perhaps z and c."""

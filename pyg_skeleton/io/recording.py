@@ -12,7 +12,6 @@ from pyg_skeleton.data import SkeletonData
 from pyg_skeleton.io.axes import change_axes
 from pyg_skeleton.io.clip import Arrays, check_shape, mark_missing
 from pyg_skeleton.io.hints import Hints
-from pyg_skeleton.io.joints import joint_key
 from pyg_skeleton.io.tracking import MAX_GAP, join_tracks, link
 from pyg_skeleton.layout import Layout
 
@@ -167,24 +166,19 @@ class Recording:
     def under(self, layout: Layout) -> Self:
         """With the joints of this layout, by name. A layout of the user's own that has
         other names, and as many joints, renames them."""
-        own, wanted = (
-            list(map(joint_key, one.joints)) for one in (self.layout, layout)
+        own, joints = self.layout, self.layout.find(layout.joints)
+        is_alike = own.num_joints == layout.num_joints and all(
+            found in (at, -1) for at, found in enumerate(joints)
         )
-        if own == wanted:
-            return replace(self, layout=layout)
-        if set(wanted) <= set(own):
-            joints = list(map(own.index, wanted))
+        if -1 in joints and (not is_alike or layout.name in Layout.names()):
+            raise ValueError(
+                f"it has the {own.num_joints} joints of {own.name!r}, which lack "
+                f"{own.lacking(layout.joints)[:8]} of the {len(joints)} of "
+                f"{layout.name!r}"
+            )
+        if not is_alike:
             x, confidence = self.x[:, :, joints], self.confidence[:, :, joints]
             return replace(self, x=x, confidence=confidence, layout=layout)
-        moved = any(
-            name in own and own.index(name) != at for at, name in enumerate(wanted)
-        )
-        if moved or len(wanted) != len(own) or layout.name in Layout.names():
-            lacking = [name for name in layout.joints if joint_key(name) not in own]
-            raise ValueError(
-                f"it has the {len(own)} joints of {self.layout.name!r}, which lack "
-                f"{lacking[:8]} of the {len(wanted)} of {layout.name!r}"
-            )
         return replace(self, layout=layout)
 
     def __repr__(self) -> str:

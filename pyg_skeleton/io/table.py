@@ -22,10 +22,11 @@ from pyg_skeleton.io import header as h
 from pyg_skeleton.io.channels import HOLISTIC, keypoints, unflatten
 from pyg_skeleton.io.clip import check_shape, frame_number, mark_missing, track_id
 from pyg_skeleton.io.hints import Hints
-from pyg_skeleton.io.joints import match_joints, numbered, words
+from pyg_skeleton.io.joints import match_joints, numbered
 from pyg_skeleton.io.poses import last_number
 from pyg_skeleton.io.recording import Recording
 from pyg_skeleton.io.timing import Timing, seconds, unit_of
+from pyg_skeleton.layout.names import words
 
 MAX_TITLE_ROWS = 50
 

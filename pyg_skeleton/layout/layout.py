@@ -1,6 +1,6 @@
 import json
 from collections.abc import Sequence
-from dataclasses import MISSING, asdict, dataclass, fields
+from dataclasses import MISSING, asdict, dataclass, field, fields
 from functools import cache, cached_property
 from os import PathLike
 from pathlib import Path
@@ -10,6 +10,7 @@ import networkx as nx
 import torch
 from torch import Tensor
 
+from pyg_skeleton.layout.names import joint_key
 from pyg_skeleton.layout.partition import Strategy, partition
 from pyg_skeleton.layout.validate import validated
 
@@ -35,6 +36,8 @@ class Layout:
             (default: ``center``)
         spine: A lower and an upper joint of the trunk, for axis alignment.
         shoulders: The left and the right shoulder, for axis alignment.
+        rough_depth: Whether z is too unreliable to say which way a body points, as
+            with MediaPipe, which overstates it severalfold.
     """
 
     name: str
@@ -46,6 +49,7 @@ class Layout:
     root: int | None = None
     spine: tuple[int, int] | None = None
     shoulders: tuple[int, int] | None = None
+    rough_depth: bool | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         try:
@@ -80,7 +84,7 @@ class Layout:
                 raise ValueError("expected a JSON object with 'joints' and 'bones'")
             given: dict[str, Any] = {"name": path.stem}
             given |= {key.lower(): value for key, value in content.items()}
-            known = {field.name: field.default for field in fields(cls)}
+            known = {own.name: own.default for own in fields(cls)}
             if unknown := [key for key in given if key not in known]:
                 raise ValueError(f"unknown keys {unknown}; the keys are {list(known)}")
             if absent := [k for k in known if known[k] is MISSING and k not in given]:
@@ -99,7 +103,7 @@ class Layout:
         """
         names = {node: str(graph.nodes[node].get("name", node)) for node in graph}
         bones = [(names[i], names[j]) for i, j in graph.to_undirected().edges()]
-        keys = [field.name for field in fields(cls) if field.name in graph.graph]
+        keys = [own.name for own in fields(cls) if own.name in graph.graph]
         given: dict[str, Any] = {"name": "custom"}
         given |= {key: graph.graph[key] for key in keys}
         given |= {"joints": list(names.values()), "bones": bones}
@@ -131,7 +135,17 @@ class Layout:
             root=None if self.root is None else new.get(self.root),
             spine=kept(self.spine),
             shoulders=kept(self.shoulders),
+            rough_depth=self.rough_depth,
         )
+
+    def find(self, joints: Sequence[str]) -> list[int]:
+        """The index of each of these joints, however it is spelt, or else -1."""
+        exact = {name: at for at, name in enumerate(self.joints)}
+        alike = {joint_key(name): at for name, at in exact.items()}
+        return [exact.get(name, alike.get(joint_key(name), -1)) for name in joints]
+
+    def lacking(self, joints: Sequence[str]) -> list[str]:
+        return [j for j, at in zip(joints, self.find(joints), strict=True) if at < 0]
 
     def to_dict(self) -> dict[str, Any]:
         """The content of this layout's JSON file."""

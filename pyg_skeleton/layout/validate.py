@@ -11,6 +11,8 @@ def validated(fields: dict[str, Any]) -> dict[str, Any]:
     """The same fields as tuples, with each joint given by its index."""
     if not isinstance(fields["name"], str):
         raise ValueError("'name' must be text")
+    if fields["rough_depth"] not in (None, True, False):
+        raise ValueError("'rough_depth' must be true or false")
     names = _joint_names(fields["joints"])
     indices = {name: index for index, name in enumerate(names)}
 

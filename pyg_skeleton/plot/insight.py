@@ -18,8 +18,7 @@ from pyg_skeleton.plot.clips import MAX_POSES, PANEL_HEIGHT
 from pyg_skeleton.plot.skeleton import View, add_side_legend
 from pyg_skeleton.prediction.recognizer import Recognizer
 from pyg_skeleton.runs.model_file import Member
-from pyg_skeleton.transforms import Compose, Streams
-from pyg_skeleton.transforms.toolboxes import ToolboxStream
+from pyg_skeleton.transforms import Compose
 
 BONES_LISTED = 12
 MAX_NAMED_JOINTS = 40
@@ -179,9 +178,7 @@ def _prepared(
     if not 0 <= member < len(recognizer.members):
         raise ValueError(f"This model has {len(recognizer.members)} networks")
     own, clip = recognizer.members[member], recognizer.admit(clip)
-    posed = [
-        step for step in own.steps if not isinstance(step, Streams | ToolboxStream)
-    ]
+    posed = [step for step in own.steps if step.role != "stream"]
     return own, Compose(own.steps)(clip), View.of(Compose(posed)(clip))
 
 

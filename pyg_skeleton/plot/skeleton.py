@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 
 from pyg_skeleton.data import SkeletonData
 from pyg_skeleton.layout import Layout
-from pyg_skeleton.transforms.orientation import directions, has_true_depth, with_nan
+from pyg_skeleton.transforms.orientation import directions, with_nan
 
 # Told apart with any common colour blindness.
 SIDES = {"left": "#0072b2", "right": "#d55e00", "middle": "#555555"}
@@ -68,7 +68,7 @@ class View:
             raise ValueError(f"There is no person in {clip.get('name', 'this clip')}")
         if clip.x.size(-1) not in (2, 3):
             raise ValueError(f"A pose has 2 or 3 coordinates, not {clip.x.size(-1)}")
-        x = with_nan(clip)[..., : 3 if has_true_depth(clip.layout) else 2]
+        x = with_nan(clip)[..., : 2 if clip.layout.rough_depth else 3]
         confidence = clip.dense_confidence().cpu().numpy()
         confidence = confidence / max(1, np.quantile(confidence, 0.9))
         axis, sign = _vertical(x, directions(x, clip.layout))

@@ -96,6 +96,8 @@ class Recognizer:
         path = Path(path, MODEL) if Path(path).is_dir() else path
         with reading(path, *LOAD_ERRORS):
             tensors, content = load_tensors(path, FORMAT, FORMAT_VERSION)
+            if content["version"] == 1 and "mediapipe" in content["layout"]["name"]:
+                content["layout"]["rough_depth"] = True
             layout = Layout(**content["layout"])
             members = [
                 restore(description, layout, under(index, tensors))
@@ -272,9 +274,9 @@ class Recognizer:
 
     def check(self, layout: Layout, dimensions: int | None) -> None:
         """Raises an error unless such clips convert to the model's, by joint name."""
-        if lacking := [
-            name for name in self.layout.joints if name not in layout.joints
-        ]:
+        if layout is not self.layout and (
+            lacking := layout.lacking(self.layout.joints)
+        ):
             raise ValueError(
                 f"These keypoints are {layout}, and the model is for {self.layout}, "
                 f"whose joints {lacking[:8]} they lack. If they are those joints "

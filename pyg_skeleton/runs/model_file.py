@@ -50,12 +50,12 @@ class Member:
 
     @property
     def ignores_unit(self) -> bool:
-        return any(isinstance(s, NormalizeScale | NormalizeRange) for s in self.steps)
+        return any(step.role == "scale" for step in self.steps)
 
     @property
     def keeps_speed(self) -> bool:
         """Whether a short clip is filled up, where otherwise it is stretched."""
-        return any(isinstance(step, FitLength | Loop) for step in self.steps)
+        return any(step.role == "fill" for step in self.steps)
 
     @property
     def zero_filled_length(self) -> int:

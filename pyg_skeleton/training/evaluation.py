@@ -20,7 +20,7 @@ from pyg_skeleton.runs.profile import MismatchWarning
 from pyg_skeleton.runs.scores import Scores
 from pyg_skeleton.training.loading import load, ordered_tasks
 from pyg_skeleton.training.processes import Processes
-from pyg_skeleton.transforms import Compose, FitLength, Resample, SkeletonTransform
+from pyg_skeleton.transforms import Compose, SkeletonTransform
 from pyg_skeleton.transforms.base import Chain
 
 BATCH_SIZE = 64
@@ -138,6 +138,6 @@ def _shifted(
 ) -> list[SkeletonTransform]:
     """Only the first step that picks frames still has any to choose from."""
     for at, step in enumerate(steps):
-        if isinstance(step, Resample | FitLength):
+        if hasattr(step, "phase"):
             return [*steps[:at], replace(step, phase=phase), *steps[at + 1 :]]
     return list(steps)

@@ -14,18 +14,11 @@ from pyg_skeleton.training.run_data import CLIPS_MEASURED, RunData
 from pyg_skeleton.training.viewpoint import viewpoint_steps
 from pyg_skeleton.transforms import (
     DropUnsureJoints,
-    FitLength,
-    Loop,
     MainPeople,
     Resample,
     SkeletonTransform,
-    Streams,
 )
 from pyg_skeleton.transforms.base import Chain
-from pyg_skeleton.transforms.toolboxes import ToolboxStream
-
-# Augmentation comes before the first of these.
-SHAPING = FitLength | Loop | Resample | Streams | ToolboxStream
 
 
 @dataclass(frozen=True)
@@ -94,7 +87,7 @@ def _fine_tuned(recipe: Recipe, data: RunData, source: Member) -> PlannedNetwork
     )
     at = sum(isinstance(step, DropUnsureJoints) for step in steps[:1])
     steps[at:at] = _main_people(recipe, data)
-    shaping = [isinstance(step, SHAPING) for step in steps]
+    shaping = [step.role in ("stretch", "fill", "stream") for step in steps]
     at = [*shaping, True].index(True)
     first = [*steps[:at], *(step for step in recipe.steps if step.is_random)]
     steps = _with_viewpoint(recipe, data, first, steps[at:])

@@ -8,6 +8,7 @@ import pyg_skeleton.transforms as T
 from pyg_skeleton._utils.files import PathArg
 from pyg_skeleton.datasets import PreparedSet
 from pyg_skeleton.datasets.selection import Selection
+from pyg_skeleton.layout import Layout
 from pyg_skeleton.training.recipe import Recipe
 
 _PUBLIC = re.compile(r"S\d{3}C\d{3}P\d{3}R\d{3}A\d{3}|a\d\d_s\d\d_e\d\d_v\d\d")
@@ -70,7 +71,10 @@ RECIPES = {
 def is_public(clips: Selection) -> bool:
     """Whether these are NTU RGB+D's or NW-UCLA's 3D clips, in any form."""
     (clip,) = clips.sample(1)
-    if clip.layout.name not in ("ntu25", "ucla20") or clip.x.size(-1) != 3:
+    if (
+        clip.layout not in map(Layout.named, ["ntu25", "ucla20"])
+        or clip.x.size(-1) != 3
+    ):
         return False
     return isinstance(clips.clips, PreparedSet) or all(map(_PUBLIC.search, clips.names))
 
@@ -86,9 +90,7 @@ def adapted(recipe: Recipe, dimensions: int) -> Recipe:
         if isinstance(step, T.RandomRotate) and dimensions == 2:
             step = T.RandomRotate(Recipe.roll)
         # Alignment and centring each frame would erase falling and walking.
-        if not isinstance(
-            step, T.DropEmptyFrames | T.Center | T.NormalizeScale | T.AlignAxes
-        ):
+        if step.role not in ("clean", "place", "scale"):
             steps.append(step)
     return replace(recipe, steps=tuple(steps), as_published=False)
 

@@ -9,6 +9,7 @@ from typing import Any
 from pyg_skeleton import __version__
 from pyg_skeleton._utils.files import PathArg
 from pyg_skeleton.datasets import Splits
+from pyg_skeleton.layout import Layout
 from pyg_skeleton.prediction.recognizer import Recognizer
 from pyg_skeleton.runs.folder import Run
 from pyg_skeleton.training import version_1
@@ -76,7 +77,7 @@ def check_same(run: Run, settings: Record, data: Splits) -> None:
             )
         else:
             changes.append("the clips or their labels differ")
-    if stored["layout"] != settings["layout"]:
+    if Layout(**stored["layout"]) != Layout(**settings["layout"]):
         changes.append("the layout differs")
     if len({(own["init"] or {}).get("sha256") for own in (stored, settings)}) > 1:
         changes.append("the model to start from differs")

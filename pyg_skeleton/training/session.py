@@ -1,8 +1,10 @@
 """A whole run: from data and a recipe to a folder with a model and its scores."""
 
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from functools import partial
+from os import PathLike
 from typing import Any
 
 from pyg_skeleton._utils.devices import DeviceArg
@@ -25,7 +27,7 @@ from pyg_skeleton.training.loop import Trainer
 from pyg_skeleton.training.plan import PlannedNetwork, plan_networks
 from pyg_skeleton.training.processes import Processes
 from pyg_skeleton.training.recipe import Recipe
-from pyg_skeleton.training.recipes import adapted, is_public
+from pyg_skeleton.training.recipes import adapted, find_recipe, is_public
 from pyg_skeleton.training.record import (
     check_same,
     describe_init,
@@ -43,20 +45,23 @@ PLATEAU_VALIDATION = 0.1
 def train(
     data: Splits | PathArg,
     out: PathArg,
-    recipe: Recipe | None = None,
+    recipe: Recipe | PathArg | None = None,
     init: PathArg | None = None,
     resume: bool = False,
     overwrite: bool = False,
     num_workers: int | None = None,
     log: bool = True,
     device: DeviceArg = None,
+    changes: Mapping[str, Any] | None = None,
+    **options: Any,
 ) -> Run:
     """Trains by a recipe, and writes a run folder.
 
     Args:
         data: Raw clips, or a path for :meth:`Splits.open`.
         out: The run folder.
-        recipe: (default: ``Recipe()``, or when resuming, the run's)
+        recipe: A recipe, its name or its file. (default: ``Recipe()``, or when
+            resuming, the run's)
         init: A model file to fine-tune. Its networks and preprocessing take the
             place of the recipe's, and each gets a new head.
         resume: Goes on from the last finished epoch, if ``out`` holds a run.
@@ -64,21 +69,30 @@ def train(
         num_workers: Loader processes. (default: none on a CPU, up to 8 for a GPU)
         log: Whether to show progress, and a line for each epoch.
         device: (default: CUDA if there is one, and otherwise the CPU)
+        changes: Arguments of :meth:`Recipe.changed`.
+        **options: Arguments of :meth:`Splits.open`, if ``data`` is a path. (default:
+            when resuming, the run's)
     """
     if resume and overwrite:
         raise ValueError("A run can be resumed or overwritten, but not both")
     run, processes = Run(out), Processes.join(device)
-    processes.on_main(
-        lambda: run.check_replaceable(resume or overwrite, filter(None, [init])),
-    )
+    inputs = [init] if resume else [init, recipe, data, options.get("layout")]
+    paths = [own for own in inputs if isinstance(own, str | PathLike)]
+    processes.on_main(partial(run.check_replaceable, resume or overwrite, paths))
     stored = resumed_settings(out, processes) if resume else {}
-    recipe = recipe or Recipe.from_dict(stored.get("recipe", {}))
+    if recipe is None:
+        recipe = Recipe.from_dict(stored.get("recipe", {}))
+    elif not isinstance(recipe, Recipe):
+        recipe = find_recipe(recipe)
+    recipe = recipe.changed(**changes) if changes else recipe
     if stored.get("version") == 1:
         recipe = replace(recipe, **VERSION_1_RECIPE)
     init = init or init_path(stored)
     source = None if init is None else Recognizer.load(init)
     if not isinstance(data, Splits):
-        data = open_as_run(data, stored, fallback=source and source.reading)
+        data = open_as_run(data, stored, fallback=source and source.reading, **options)
+    elif options:
+        raise TypeError(f"{list(options)} are for a path, and the data is open already")
     names = (
         processes.on_main(partial(stored_split, run.latest, data)) if stored else None
     )

@@ -1,5 +1,6 @@
 """Where training stands after an epoch, which is all that resuming needs."""
 
+from copy import deepcopy
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
@@ -18,7 +19,7 @@ from pyg_skeleton.runs.model_file import (
 )
 
 FORMAT = "pyg-skeleton training state"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -40,21 +41,19 @@ class State:
 
     @classmethod
     def capture(cls, model: Module, optimizer: Optimizer, history: list[Epoch]) -> Self:
-        momenta = {
-            name: optimizer.state[parameter]["momentum_buffer"]
-            for name, parameter in model.named_parameters()
-            if optimizer.state.get(parameter)
-        }
-        tensors = prefixed("model", model.state_dict()) | prefixed("momentum", momenta)
+        tensors = prefixed("model", model.state_dict())
+        for index, own in optimizer.state_dict()["state"].items():
+            tensors |= prefixed(f"optimizer.{index}", own)
         return cls({key: tensor.clone() for key, tensor in tensors.items()}, history)
 
     def restore(self, model: Module, optimizer: Optimizer) -> None:
         model.load_state_dict(under("model", self.tensors))
-        optimizer.state.clear()
-        for name, momentum in under("momentum", self.tensors).items():
-            parameter = model.get_parameter(name)
-            buffer = momentum.to(parameter.device, copy=True)
-            optimizer.state[parameter]["momentum_buffer"] = buffer
+        state = {}
+        for index, (name, _) in enumerate(model.named_parameters()):
+            state[index] = under(f"optimizer.{index}", self.tensors)
+            if f"momentum.{name}" in self.tensors:  # Version 1.
+                state[index] = {"momentum_buffer": self.tensors[f"momentum.{name}"]}
+        optimizer.load_state_dict(optimizer.state_dict() | {"state": deepcopy(state)})
 
     def save(self, path: Path) -> None:
         content = {"history": [asdict(epoch) for epoch in self.history]}

@@ -20,11 +20,10 @@ class TrainingStep:
         self.settings, self.processes = settings, processes
         device = processes.device
         self.bfloat16 = settings.uses_bfloat16(device)
-        # A tensor, so that a recorded step sees it change.
-        self.lr = torch.tensor(settings.lr, dtype=torch.float32, device=device)
         self.optimizer = torch.optim.SGD(
             model.to(device).train().parameters(),
-            lr=self.lr,
+            # A tensor, so that a recorded step sees it change.
+            lr=torch.tensor(settings.lr, dtype=torch.float32, device=device),
             momentum=settings.momentum,
             nesterov=settings.momentum > 0,
             weight_decay=settings.weight_decay,
@@ -40,7 +39,7 @@ class TrainingStep:
 
     def __call__(self, inputs: Inputs, lr: float) -> Tensor:
         """Returns the batch's summed loss, correct clips and clips, on the device."""
-        self.lr.fill_(lr)
+        self.optimizer.param_groups[0]["lr"].fill_(lr)
         if self.replayed is None:
             return self._update(*inputs)
         return self.replayed(self._update, *inputs)

@@ -7,7 +7,6 @@ import torch
 from pyg_skeleton.data import SkeletonData
 from pyg_skeleton.training.recipe import Recipe
 from pyg_skeleton.transforms import RandomFlip, RandomRotate, SkeletonTransform
-from pyg_skeleton.transforms.orientation import has_true_depth
 
 
 def viewpoint_steps(
@@ -29,7 +28,7 @@ def find_axes(clips: Sequence[SkeletonData]) -> tuple[int, int]:
     seen = torch.cat([clip.dense_confidence().flatten(0, 1) for clip in clips])
     x = x.where(seen.unsqueeze(-1) > 0, torch.nan)
     # An image has x across. So has MediaPipe, whose overstated depth would mislead.
-    if x.size(-1) < 3 or not has_true_depth(clips[0].layout):
+    if x.size(-1) < 3 or clips[0].layout.rough_depth:
         return 1, 0
     up = int((x - x.nanmean(1, keepdim=True)).abs().nansum((0, 1)).argmax())
     width = (x - x[:, clips[0].layout.mirror]).abs().nansum((0, 1))

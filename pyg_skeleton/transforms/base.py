@@ -1,6 +1,6 @@
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from torch import Tensor
 from torch_geometric.data import Batch
@@ -10,6 +10,7 @@ from pyg_skeleton.data import SkeletonData
 from pyg_skeleton.layout import Layout
 
 Nodes = tuple[Tensor, Tensor]
+Role = Literal["clean", "place", "scale", "stretch", "fill", "stream"]
 
 
 class ClipTransform(BaseTransform):
@@ -36,6 +37,11 @@ class SkeletonTransform(ClipTransform):
 
     selects_nodes: ClassVar[bool] = False
     """Whether it picks frames or joints, which can leave a person with none."""
+
+    role: ClassVar[Role | None] = None
+    """What it is for: to drop joints, people or frames by their values; to remove the
+    body's place or its size; to set the length, by stretching or by filling up; or to
+    replace the coordinates by other features."""
 
     is_random: ClassVar[bool] = False
     """Whether it augments, and so is left out at test time."""

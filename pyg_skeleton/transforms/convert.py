@@ -24,15 +24,13 @@ class ConvertLayout(SkeletonTransform):
     selects_nodes = True
 
     def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
-        index = {name: i for i, name in enumerate(layout.joints)}
-        lacking = [name for name in self.layout.joints if name not in index]
+        lacking = layout.lacking(self.layout.joints)
         if len(lacking) > (self.layout.num_joints - 1 if self.allow_missing else 0):
             raise ValueError(
                 f"Cannot convert {layout.name!r} to {self.layout.name!r}: it has no "
                 f"joints named {lacking}"
             )
-        joints = [index.get(name, -1) for name in self.layout.joints]
-        source = torch.tensor(joints, device=x.device)
+        source = torch.tensor(layout.find(self.layout.joints), device=x.device)
         return zero_missing(x[..., source, :], confidence[..., source] * (source >= 0))
 
     def output_layout(self, layout: Layout) -> Layout:

@@ -12,11 +12,6 @@ HEAD, SHOULDERS = "head|nose", "neck|shoulder"
 LOWER = "pelvis|hip|knee|ankle|foot|heel|toe"
 
 
-def has_true_depth(layout: Layout) -> bool:
-    """MediaPipe overstates depth severalfold, so it says little about direction."""
-    return not layout.name.startswith("mediapipe")
-
-
 def with_nan(clip: SkeletonData) -> np.ndarray:
     """``[M, T, V, C]``, with NaN for a missing joint."""
     x, seen = clip.dense().detach().cpu(), clip.dense_confidence().cpu()
@@ -44,7 +39,7 @@ def body_axes(x: np.ndarray, layout: Layout) -> np.ndarray:
     for lower, upper in _ends(layout):
         own = mean(poses[:, upper], 1) - mean(poses[:, lower], 1)
         found = np.where(np.isnan(found), own, found)
-    if not has_true_depth(layout):
+    if layout.rough_depth:
         found[:, 2:] = 0
     return found[np.linalg.norm(found, axis=1) > 0]
 

@@ -20,6 +20,7 @@ class DropUnsureJoints(SkeletonTransform):
 
     threshold: float
     selects_nodes = True
+    role = "clean"
 
     def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
         return zero_missing(x, confidence * (confidence >= self.threshold))
@@ -36,6 +37,7 @@ class MainPeople(SkeletonTransform):
 
     count: int
     selects_nodes = True
+    role = "clean"
 
     def __post_init__(self) -> None:
         if self.count < 1:

@@ -31,6 +31,7 @@ class Center(SkeletonTransform):
     """
 
     frame: Literal["first", "each"] = "first"
+    role = "place"
 
     def __post_init__(self) -> None:
         if self.frame not in ("first", "each"):
@@ -56,6 +57,8 @@ class AlignAxes(SkeletonTransform):
     A clip in which they give no direction is left as it is.
     """
 
+    role = "place"
+
     def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
         up, across = map(unit, first_trunk(self, x, confidence, layout))
         forward = torch.linalg.cross(up, across)
@@ -74,6 +77,8 @@ class NormalizeScale(SkeletonTransform):
     person's joints in that frame.
     """
 
+    role = "scale"
+
     def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
         seen = confidence.sign().unsqueeze(-1)
         count = seen.sum(-2, keepdim=True)
@@ -86,6 +91,8 @@ class NormalizeScale(SkeletonTransform):
 @dataclass
 class NormalizeRange(SkeletonTransform):
     """Maps each axis to [-1, 1] by its range over the clip; a constant one to 0."""
+
+    role = "scale"
 
     def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
         low, high = seen_range(x, confidence)

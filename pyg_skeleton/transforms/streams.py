@@ -21,6 +21,8 @@ class Streams(SkeletonTransform):
             ``"bone_motion"``.
     """
 
+    role = "stream"
+
     def __init__(self, *names: str) -> None:
         self.names = [name.replace("-", "_") for name in names]
         if not names or not set(self.names) <= set(STREAMS):

@@ -54,6 +54,7 @@ class Resample(_ToLength):
 
     mode: Literal["linear", "nearest"] = "linear"
     phase: float = 0.5
+    role = "stretch"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -99,6 +100,8 @@ class Loop(_ToLength):
     Take motion streams first, or they jump where the clip starts again.
     """
 
+    role = "fill"
+
     def frames(self, length: int) -> Tensor:
         places = torch.arange(torch.sym_max(length, self.num_frames))
         return places % torch.full_like(places, length)
@@ -117,6 +120,7 @@ class FitLength(_ToLength):
 
     fill: Literal["loop", "zeros"] = "loop"
     phase: float = 0.5
+    role = "fill"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -177,6 +181,7 @@ class DropEmptyFrames(SkeletonTransform):
     """Removes the frames in which nobody is seen, unless that is all of them."""
 
     selects_nodes = True
+    role = "clean"
 
     def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
         occupied = confidence.amax(-1).flatten(0, -2).amax(0) > 0

@@ -88,6 +88,7 @@ class ToolboxStream(SkeletonTransform):
 
     name: str
     score: bool = False
+    role = "stream"
 
     def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
         if layout.name == "coco17":

@@ -92,8 +92,6 @@ def test_kernels(
         "dense": variant(ours, "dense"),
         "scatter": variant(ours, "sparse", "scatter"),
     }
-    if isinstance(ours, PartitionConv) and (device, backward) == ("cpu", False):
-        entries["fused"] = variant(ours, "sparse")
     if WITH_TORCH_SCATTER:
         entries["segment"] = variant(ours, "sparse", "segment")
     entries["PyG"] = theirs
@@ -141,6 +139,5 @@ def test_kernels(
     case |= {"batch": batch, "precision": precision, "work": work}
     case |= measure.floor(device, precision, flops, 2 * passes * x.nbytes)
     with torch.set_grad_enabled(backward), measure.autocast(device, precision):
-        sparse = "fused" if "fused" in entries else "scatter"
-        case["auto"] = "dense" if ours.uses_dense(x, graph[0]) else sparse
+        case["auto"] = "dense" if ours.uses_dense(x, graph[0]) else "scatter"
     race(contestants, case, seconds=0.3)

@@ -9,6 +9,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from benchmarks import measure, peer
 from benchmarks.plain import PlainNetwork
 from pyg_skeleton import Layout, models
+from pyg_skeleton.nn import freeze
 from pyg_skeleton.training import Optimization
 from pyg_skeleton.training.loading import Inputs
 from pyg_skeleton.training.processes import Processes
@@ -71,6 +72,13 @@ def runner(model, batch, work, precision, compiled=False):
     return infer
 
 
+def our_runner(model, batch, work, precision):
+    if work == "training":
+        return runner(model, batch, work, precision)
+    frozen = freeze(model, getattr(torch, precision)).to(batch.x.device)
+    return lambda: frozen(batch.x, batch.person_batch, len(batch.y))
+
+
 def baseline_runner(network, batch, *args, **kwargs):
     return runner(Padded(network), batch._replace(x=padded(batch)), *args, **kwargs)
 
@@ -85,7 +93,7 @@ def calibrated(model):
 
 def check(model, batch, precision):
     """The fast path against the plain one, which float64 takes."""
-    fast = runner(model, batch, "inference", precision)()
+    fast = our_runner(model, batch, "inference", precision)()
     last = batch.x[batch.person_batch == len(batch.y) - 1].double()
     plain = copy.deepcopy(model).to(last.device).double().eval()(last)
     measure.assert_close(fast[-1:], plain, precision)
@@ -121,8 +129,12 @@ def compare(race, device, name, work, precision, workloads, compiled):
     notes = {}
     for workload, batch in batches.items():
         check(model, batch, precision)
-        contestants[workload] = runner(model, batch, work, precision)
+        contestants[workload] = our_runner(model, batch, work, precision)
         notes[workload] = floor(model, batch, work, precision)
+    if (work, precision) == ("inference", "float32"):
+        label = f"{workloads[0]}, not frozen"
+        contestants[label] = runner(model, first, work, precision)
+        notes[label] = notes[workloads[0]]
     if compiled and device == "cuda":
         label = f"{workloads[0]}, compiled"
         contestants[label] = runner(model, first, work, precision, compiled=True)
@@ -154,8 +166,8 @@ def test_node_attention(race, device, work, precision):
     widths = [block.graph_conv.out_channels for block in attended.blocks]
     plain = calibrated(build("STGCN", widths=widths, first_residual=True))
     contestants = {
-        "ST-GCN of the same depth": runner(plain, batch, work, precision),
-        "NA-STGCN": runner(attended, batch, work, precision),
+        "ST-GCN of the same depth": our_runner(plain, batch, work, precision),
+        "NA-STGCN": our_runner(attended, batch, work, precision),
     }
     case = {"kind": "pair", "device": device, "title": f"{work}, {precision}"}
     race(contestants, case, seconds=4)
@@ -177,6 +189,6 @@ def test_gstn_against_2s_agcn(race, device):
         "2s-AGCN (mmaction2, eager), 300 frames": baseline_runner(
             agcn, lasting(300), *work
         ),
-        "GSTN (3.8 M), 128 frames": runner(gstn, lasting(128), *work),
+        "GSTN (3.8 M), 128 frames": our_runner(gstn, lasting(128), *work),
     }
     race(contestants, {"kind": "pair", "device": device, "title": "inference, float32"})

@@ -14,14 +14,14 @@ from benchmarks.test_networks import (
     build,
     calibrated,
     inputs,
+    our_runner,
     padded,
-    runner,
 )
 from pyg_skeleton import Layout, Recognizer, SkeletonData, models
 from pyg_skeleton.fusion.grid_search import GRID, combinations, count_correct
 from pyg_skeleton.io import read_recording
 from pyg_skeleton.prediction.timeline import label
-from pyg_skeleton.runs.model_file import Member
+from pyg_skeleton.runs.member import Member
 from pyg_skeleton.training import Recipe
 from tests import writers
 from tests.oracles import fusion_loop, noisy_scores
@@ -37,7 +37,8 @@ def default_model(layout, dimensions):
     network = models.NETWORKS[recipe.network](
         layout, CLASSES, channels, **recipe.arguments
     )
-    steps = [step for step in recipe.steps if not step.is_random] + recipe.last_steps
+    first = T.DropUnsureJoints(recipe.min_confidence), T.MainPeople(1), *recipe.steps
+    steps = [step for step in first if not step.is_random] + recipe.last_steps
     return Recognizer([Member(network, steps)], NAMES, dimensions, window=60)
 
 
@@ -161,7 +162,9 @@ def test_export(race, name):
     if name == "STGCN" and peer.INSTALLED:
         theirs = peer.onnx_runtime(peer.PeerNetwork(name).eval(), padded(batch))
         contestants["mmaction2 in ONNX Runtime, float32"] = theirs
-    contestants["ours, eager, float32"] = runner(network, batch, "inference", "float32")
+    contestants["ours, frozen, float32"] = our_runner(
+        network, batch, "inference", "float32"
+    )
     for precision, calibration in ("float32", None), ("int8", clips[:4]):
         session = open_session(
             export(recognizer, calibration).model, peer.onnx_options()

@@ -54,6 +54,10 @@ def randomize(module):
     return module
 
 
+def error(actual, expected):
+    return ((actual.double() - expected).norm() / expected.norm()).item()
+
+
 def assert_same_with_gradients(actual, expected, inputs, tolerance=1e-10):
     close = {"atol": tolerance, "rtol": tolerance}
     torch.testing.assert_close(actual, expected, **close)

@@ -9,7 +9,7 @@ from torch_geometric.data import Batch
 import pyg_skeleton.transforms as T
 from pyg_skeleton.datasets import NTU
 from pyg_skeleton.models import GSTN, NASTGCN, STGCN, STGCNPlusPlus
-from pyg_skeleton.nn import GSTConv, PartitionConv
+from pyg_skeleton.nn import GSTConv, PartitionConv, freeze
 from pyg_skeleton.training import Optimization, fit
 from pyg_skeleton.training.loading import Inputs
 from pyg_skeleton.training.processes import Processes
@@ -19,6 +19,7 @@ from tests.helpers import (
     CHAIN,
     KERNELS,
     assert_same_with_gradients,
+    error,
     random_clip,
     randomize,
 )
@@ -126,3 +127,17 @@ def test_compiled_training_follows_eager(device):
         )
         losses.append([epoch.loss for epoch in result.history])
     assert losses[1] == pytest.approx(losses[0], rel=1e-2)
+
+
+@every_model
+@pytest.mark.parametrize(("dtype", "tolerance"), [(None, 1e-2), (torch.bfloat16, 0.1)])
+def test_a_frozen_copy_on_each_call(device, cls, dtype, tolerance):
+    """On a GPU, the second call of a size is recorded and later ones are replayed."""
+    model = randomize(cls(AWKWARD, 4, widths=(8, 12))).eval()
+    fast = freeze(model, dtype).to(device)
+    inputs = [torch.randn(people, 6, 7, 3) for people in (9, 1, 10, 1, 9, 1, 10)]
+    outputs = [fast(x.to(device)) for x in inputs]
+    for x, out in zip(inputs, outputs, strict=True):
+        assert error(out.cpu(), model.double()(x.double())) < tolerance
+    with pytest.raises(ValueError, match="NaN"):
+        fast(torch.full_like(inputs[0], torch.nan).to(device))

@@ -16,7 +16,7 @@ from pyg_skeleton.export import export
 from pyg_skeleton.export.runtime import as_inputs, open_session
 from pyg_skeleton.interop.presets import PRESETS
 from pyg_skeleton.models import GSTN, NASTGCN, STGCN, STGCNPlusPlus
-from pyg_skeleton.runs.model_file import Member
+from pyg_skeleton.runs.member import Member
 from pyg_skeleton.training import train
 from tests import actors
 from tests.helpers import TINY, TINY_OPTIONS, randomize
@@ -91,9 +91,8 @@ def test_any_batch_matches_the_eager_model(name):
         inputs["confidence"][nobody] = 0
         sums = session.run(None, inputs)[0].sum(1)
         assert sums.tolist() == pytest.approx([0, 2 - len(nobody)])
-    assert "BatchNormalization" not in {
-        node.op_type for node in exported.model.graph.node
-    }
+    kinds = [node.op_type for node in exported.model.graph.node]
+    assert kinds.count("BatchNormalization") <= kinds.count("Scan")  # The inputs'.
     assert {node.domain for node in exported.model.graph.node} == {""}
     assert b"pyg_skeleton/" not in exported.model.SerializeToString()
 

@@ -160,5 +160,7 @@ import torch, torch_geometric, networkx
 before = {name.partition(".")[0] for name in sys.modules}
 import pyg_skeleton.nn
 assert {name.partition(".")[0] for name in sys.modules} == before
+import pyg_skeleton.prediction, pyg_skeleton.export
+assert "accelerate" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], check=True)

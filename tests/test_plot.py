@@ -1,5 +1,8 @@
 """The numbers under the pictures, and that the pictures show those numbers."""
 
+import re
+
+import matplotlib
 import numpy as np
 import pytest
 import torch
@@ -10,10 +13,11 @@ from PIL import Image
 import pyg_skeleton.transforms as T
 from pyg_skeleton import Layout, Recognizer, SkeletonData, explain, plot
 from pyg_skeleton._utils import extras
+from pyg_skeleton._utils.classes import titles
 from pyg_skeleton.datasets import NTU
 from pyg_skeleton.models import GSTN, NASTGCN, NETWORKS, STGCN
 from pyg_skeleton.plot.skeleton import SIDES, View
-from pyg_skeleton.runs.model_file import Member
+from pyg_skeleton.runs.member import Member
 from pyg_skeleton.runs.scores import Scores
 from pyg_skeleton.training import train
 from tests import actors, writers
@@ -47,7 +51,7 @@ def test_activation_averages_to_the_logit_less_its_bias(name):
 def test_attention_maps_give_each_layers_output(options):
     model, clip = network(GSTN, **options), random_clip(AWKWARD, 2)
     maps = explain.attention_maps(model, clip)
-    x = model.stem(clip.dense(), slope=0.1)
+    x = torch.nn.functional.leaky_relu(model.stem(clip.dense()), 0.1)
     for block, alpha in zip(model.blocks, maps, strict=True):
         mixed = torch.einsum("phij,ptjc->ptihc", alpha, x).flatten(3)
         expected = block.attention(x, model.edge_index)
@@ -170,19 +174,35 @@ def test_every_picture_from_the_command(cli, generated, tmp_path):
         e["loss"] for e in run.parts[1].history
     ]
 
-    out = tmp_path / "out.png"
-    for arguments in [
-        ["clip", clip],
-        ["layout", "coco17", "--strategy", "uniform"],
-        ["attention", run.path, clip, "--member", 1],
-        ["activation", run.path, clip, "--compare", run.path / "bone", "--poses", 2],
-        ["bones", run.path, clip],
-        ["curves", run.path],
-        ["confusion", run.path],
+    out, model = tmp_path / "out.png", Recognizer.load(run.path)
+    data, bones = model.read(clip), Recognizer.load(run.path / "bone")
+    for arguments, picture in [
+        (
+            ["layout", "coco17", "--strategy", "uniform"],
+            plot.partitions(Layout.named("coco17"), "uniform"),
+        ),
+        (
+            ["attention", run.path, clip, "--member", 1],
+            plot.attention(model, data, member=1),
+        ),
+        (["curves", run.path], plot.curves({str(run.path): run})),
+        (["confusion", run.path], plot.confusion(run.scores())),
     ]:
-        cli("plot", *arguments, "--out", out)
-        assert np.asarray(Image.open(out)).std() > 5
-        out.unlink()
+        cli("plot", *arguments, "--out", out, "--overwrite")
+        plot.save(picture, tmp_path / "expected.png")
+        assert np.array_equal(Image.open(out), Image.open(tmp_path / "expected.png"))
+
+    def texts(*arguments):
+        with matplotlib.rc_context({"svg.fonttype": "none"}):
+            cli("plot", *arguments, "--out", tmp_path / "out.svg", "--overwrite")
+        return re.findall(r">([^<]+)</text>", (tmp_path / "out.svg").read_text())
+
+    shown = titles(bones.classes)[bones.classes[bones.predict(data).argmax()]]
+    assert f"frame {data.num_frames - 1}" in texts("clip", clip)
+    compared = texts("activation", run.path, clip, "--compare", run.path / "bone")
+    assert any(shown in text for text in compared)
+    assert any(shown in text for text in texts("bones", run.path / "bone", clip))
+    out.unlink()
     assert "no NodeAttention" in cli(
         "plot", "gates", run.path, clip, "--out", out, status=1
     )

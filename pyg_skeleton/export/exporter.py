@@ -19,7 +19,6 @@ from pyg_skeleton.export.runtime import as_inputs, fold_constants, open_session
 from pyg_skeleton.io.axes import axes_matrix
 from pyg_skeleton.prediction.recognizer import Recognizer
 from pyg_skeleton.runs.profile import MismatchWarning
-from pyg_skeleton.transforms import Compose
 
 FORMAT_VERSION = 2
 TOLERANCE = 1e-3
@@ -74,7 +73,7 @@ def export(recognizer: Recognizer, calibration: Clips | None = None) -> Export:
         raise ValueError("Calibration needs a clip with a person in it")
     for at, member in enumerate(recognizer.members):
         stages, network, share = parts[at]
-        inputs = list(map(Compose(member.steps), clips))
+        inputs = list(map(member.prepare, clips))
         parts[at] = stages, quantize(network, inputs), share
     return Export(_whole(recognizer, parts), error)
 

@@ -1,24 +1,22 @@
 """A member's preprocessing and network as ONNX graphs, traced from the eager code."""
 
-import copy
 import logging
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 
 import onnx
 import torch
 from torch import Tensor
 from torch.export import Dim
-from torch.nn import BatchNorm1d, Module
+from torch.nn import Module
 
 from pyg_skeleton.data import mask_missing
 from pyg_skeleton.layout import Layout
 from pyg_skeleton.models import SkeletonNetwork
-from pyg_skeleton.nn.finish import scale_and_shift
+from pyg_skeleton.nn import freeze
 from pyg_skeleton.nn.kernel_conv import KernelConv
-from pyg_skeleton.runs.model_file import Member
+from pyg_skeleton.runs.member import Member
 from pyg_skeleton.transforms import DropEmptyFrames, SkeletonTransform
 from pyg_skeleton.transforms.base import Nodes
 
@@ -54,7 +52,8 @@ def preprocessing_graphs(
 def network_graph(network: SkeletonNetwork, x: Tensor) -> onnx.ModelProto:
     """From ``x``, ``person_batch`` and any vector with an entry a clip, to logits."""
     inputs = x, torch.arange(len(x)) % 2, torch.zeros(2)
-    return _export(_Network(network), inputs, [{0: Dim.DYNAMIC}] * 3)
+    (module := _Network(network))(*inputs)  # It is traced on its first call.
+    return _export(module, inputs, [{0: Dim.DYNAMIC}] * 3)
 
 
 class _FromSlots(SkeletonTransform):
@@ -81,21 +80,13 @@ class _Steps(Module):
 class _Network(Module):
     def __init__(self, network: SkeletonNetwork) -> None:
         super().__init__()
-        self.network = copy.deepcopy(network).cpu().float()
+        self.network = freeze(network).cpu().float()
         for module in self.network.modules():
             if isinstance(module, KernelConv):
                 module.kernel = "dense"  # Runtimes are slow to scatter.
-            if isinstance(module, BatchNorm1d):
-                module.forward = partial(_scale_and_shift, module)  # type: ignore[method-assign]
 
     def forward(self, x: Tensor, person_batch: Tensor, clips: Tensor) -> Tensor:
         return self.network(x, person_batch, clips.size(0))
-
-
-def _scale_and_shift(norm: BatchNorm1d, x: Tensor) -> Tensor:
-    """For the few norms that have no convolution before them to fold into."""
-    scale, shift = scale_and_shift(norm)
-    return x * scale + shift
 
 
 def _export(

@@ -14,7 +14,7 @@ from pyg_skeleton._utils.files import PathArg, reading
 from pyg_skeleton.interop.weights import from_state_dict
 from pyg_skeleton.layout import LayoutArg, find_layout
 from pyg_skeleton.prediction.recognizer import Recognizer
-from pyg_skeleton.runs.model_file import Member
+from pyg_skeleton.runs.member import Member
 from pyg_skeleton.transforms.toolboxes import (
     NormalizeImage,
     NormalizePixels,

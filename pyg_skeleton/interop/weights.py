@@ -9,7 +9,7 @@ from torch import Tensor
 
 from pyg_skeleton.layout import Layout
 from pyg_skeleton.models import STGCN, STGCNPlusPlus
-from pyg_skeleton.models.stgcn_plus_plus import MultiScaleConv
+from pyg_skeleton.nn import MultiScaleConv
 
 # Official ST-GCN's names and the toolboxes' prefixes, brought to one spelling.
 _SPELLINGS = [

@@ -78,11 +78,12 @@ def mark_missing(x: np.ndarray, confidence: np.ndarray | None = None) -> Arrays:
         at_minus_one &= (x == -1).all(-1)
         x, seen = np.where(at_minus_one[..., None], 0, x), seen * ~at_minus_one
     for marked, value, axes in (at_zero, 0, 3), (at_minus_one, -1, 2):
+        if not marked.any():
+            continue
         lone = marked.sum(-1) == 1
         marked[~lone] = False
         marked[lone] &= _is_around_zero(x[lone][..., :axes], seen[lone])[:, None]
-        if marked.any():
-            x, seen[marked] = np.where(marked[..., None], np.float32(value), x), 1
+        x, seen[marked] = np.where(marked[..., None], np.float32(value), x), 1
     if confidence is None:
         return x, seen
     confidence = np.asarray(confidence, np.float32)

@@ -2,14 +2,15 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import torch.nn.functional as F
 from torch import Tensor
 from torch.nn import BatchNorm1d, Module, ModuleList, init
 
 from pyg_skeleton.layout import Layout
 from pyg_skeleton.models.network import SkeletonNetwork
-from pyg_skeleton.models.parts import ConvNorm, block_sizes, shortcut
-from pyg_skeleton.nn import GSTConv, TemporalConv
-from pyg_skeleton.nn.finish import Finish
+from pyg_skeleton.models.parts import block_sizes, shortcut
+from pyg_skeleton.nn import ConvNorm, GSTConv, TemporalConv
+from pyg_skeleton.nn.conv_norm import normalize
 
 SLOPE = 0.1
 
@@ -75,7 +76,7 @@ class GSTN(SkeletonNetwork):
         init.zeros_(self.head.bias)
 
     def run_blocks(self, x: Tensor) -> Tensor:
-        x = self.stem(x, slope=SLOPE)
+        x = F.leaky_relu(self.stem(x), SLOPE)
         for block in self.blocks:
             x = block(x, self.edge_index)
         return x
@@ -103,7 +104,7 @@ class GSTBlock(Module):
         self.temporal_skip = shortcut(out_channels, out_channels, stride)
 
     def forward(self, x: Tensor, edge_index: Tensor) -> Tensor:
-        finish = Finish(self.attention_norm, self.attention_skip(x), SLOPE)
-        h = self.attention(x, edge_index, finish=finish)
-        h = self.feed_forward(h, self.feed_forward_skip(x), SLOPE)
-        return self.temporal(h, self.temporal_skip(h), SLOPE)
+        h = normalize(self.attention_norm, self.attention(x, edge_index))
+        h = F.leaky_relu_(h + self.attention_skip(x), SLOPE)
+        h = F.leaky_relu_(self.feed_forward(h) + self.feed_forward_skip(x), SLOPE)
+        return F.leaky_relu_(self.temporal(h) + self.temporal_skip(h), SLOPE)

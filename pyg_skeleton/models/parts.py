@@ -1,29 +1,16 @@
-"""Pieces that the networks' blocks share, all on ``[P, T, V, C]`` tensors."""
+"""Pieces that the networks share, all on ``[P, T, V, C]`` tensors."""
 
 from collections.abc import Sequence
 from itertools import pairwise
 
+import torch
 from torch import Tensor
-from torch.nn import BatchNorm1d, Identity, Module
+from torch.nn import Identity, Module
+from torch_geometric.typing import OptTensor
+from torch_geometric.utils import scatter
 
-from pyg_skeleton.nn import TemporalConv
-from pyg_skeleton.nn.finish import Finish
-
-
-class ConvNorm(Module):
-    """A temporal convolution, by default of one frame, and batch norm."""
-
-    def __init__(
-        self, in_channels: int, out_channels: int, kernel_size: int = 1, stride: int = 1
-    ) -> None:
-        super().__init__()
-        self.conv = TemporalConv(in_channels, out_channels, kernel_size, stride)
-        self.norm = BatchNorm1d(out_channels)
-
-    def forward(
-        self, x: Tensor, residual: Tensor | None = None, slope: float | None = None
-    ) -> Tensor:
-        return self.conv(x, finish=Finish(self.norm, residual, slope))
+from pyg_skeleton.layout import Layout
+from pyg_skeleton.nn import ConvNorm
 
 
 def shortcut(in_channels: int, out_channels: int, stride: int = 1) -> Module:
@@ -46,3 +33,54 @@ def block_sizes(
             f"{len(strides)} strides)"
         )
     return list(zip(inputs, widths, strides, strict=True))
+
+
+class InputCheck(Module):
+    """Passes on ``x`` if it has the shape that a network takes."""
+
+    def __init__(self, network: str, layout: Layout, channels: int) -> None:
+        super().__init__()
+        self.network, self.layout, self.channels = network, layout, channels
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not isinstance(x, Tensor) or x.dim() != 4:
+            raise ValueError(
+                f"{self.network} needs x as [people, frames, joints, channels]. Call "
+                "it as 'model(batch.dense(), batch.person_batch())'"
+            )
+        if x.size(2) != self.layout.num_joints:
+            raise ValueError(
+                f"This {self.network} is for the {self.layout.num_joints} joints of "
+                f"{self.layout.name!r}, and the input has {x.size(2)}"
+            )
+        if x.size(3) != self.channels:
+            raise ValueError(
+                f"This {self.network} has in_channels={self.channels}, and the input "
+                f"has {x.size(3)} channels"
+            )
+        return x
+
+
+class MeanPool(Module):
+    """The mean over each clip's people, frames and joints.
+
+    With several ``slots``, the last person fills those that a clip leaves empty.
+    """
+
+    def __init__(self, slots: int = 1) -> None:
+        super().__init__()
+        self.slots = slots
+
+    def forward(
+        self, x: Tensor, person_batch: OptTensor = None, batch_size: int | None = None
+    ) -> Tensor:
+        # Unlike that of a mean, the gradient of a sum stays a view.
+        people = x.flatten(1, 2).sum(1) / (x.size(1) * x.size(2))
+        present = people[:-1] if self.slots > 1 else people
+        if person_batch is None:
+            person_batch, batch_size = x.new_zeros(present.size(0), dtype=torch.long), 1
+        total = scatter(present, person_batch, 0, batch_size)
+        count = scatter(torch.ones_like(present[:, :1]), person_batch, 0, total.size(0))
+        if self.slots > 1:
+            total = total + (self.slots - count).clamp(min=0) * people[-1]
+        return total / count.clamp(min=self.slots)

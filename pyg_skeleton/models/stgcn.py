@@ -9,9 +9,9 @@ from torch_geometric.nn.inits import ones
 
 from pyg_skeleton.layout import Layout, Strategy, num_partitions
 from pyg_skeleton.models.network import SkeletonNetwork
-from pyg_skeleton.models.parts import ConvNorm, block_sizes, shortcut
-from pyg_skeleton.nn import PartitionConv, TemporalConv
-from pyg_skeleton.nn.finish import Finish
+from pyg_skeleton.models.parts import block_sizes, shortcut
+from pyg_skeleton.nn import ConvNorm, PartitionConv, TemporalConv
+from pyg_skeleton.nn.conv_norm import normalize
 
 WIDTHS = (64, 64, 64, 64, 128, 128, 128, 256, 256, 256)
 
@@ -155,12 +155,11 @@ class STGCNBlock(Module):
             edge_weight = self.edge_importance
         elif self.edge_importance is not None:
             edge_weight = edge_weight * self.edge_importance
-        residual = None if self.graph_skip is None else self.graph_skip(x)
-        finish = Finish(self.graph_norm, residual, slope=0)
-        h = self.graph_conv(x, edge_index, edge_type, edge_weight, finish=finish)
-        h = self.node_attention(h)
-        residual = None if self.skip is None else self.skip(x)
-        if self.dropout and self.training:
-            h = F.dropout(self.temporal(h), self.dropout)
-            return (h if residual is None else h + residual).relu_()
-        return self.temporal(h, residual, slope=0)
+        h = self.graph_conv(x, edge_index, edge_type, edge_weight)
+        h = _activate(normalize(self.graph_norm, h), self.graph_skip, x)
+        h = self.temporal(self.node_attention(h))
+        return _activate(F.dropout(h, self.dropout, self.training), self.skip, x)
+
+
+def _activate(h: Tensor, skip: Module | None, x: Tensor) -> Tensor:
+    return h.relu() if skip is None else (h + skip(x)).relu_()

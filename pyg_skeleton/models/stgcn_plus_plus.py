@@ -2,18 +2,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
-from torch.nn import BatchNorm1d, Module, ModuleList
+from torch.nn import ModuleList
 
 from pyg_skeleton.layout import Layout
 from pyg_skeleton.models.network import SkeletonNetwork
-from pyg_skeleton.models.parts import ConvNorm, block_sizes, shortcut
+from pyg_skeleton.models.parts import block_sizes, shortcut
 from pyg_skeleton.models.stgcn import WIDTHS, STGCNBlock
-from pyg_skeleton.nn import PartitionConv, TemporalConv
-from pyg_skeleton.nn.finish import Finish
-
-DILATIONS = (1, 2, 3, 4)
+from pyg_skeleton.nn import MultiScaleConv, PartitionConv
 
 
 class STGCNPlusPlus(SkeletonNetwork):
@@ -91,46 +87,3 @@ class STGCNPlusPlus(SkeletonNetwork):
         for block in self.blocks:
             x = block(x, self.edge_index, self.edge_type)
         return x
-
-
-class MultiScaleConv(Module):
-    """Six narrow branches along time, joined and mixed: four dilated
-    convolutions, a max-pool, and a convolution of one frame."""
-
-    def __init__(self, channels: int, stride: int) -> None:
-        super().__init__()
-        if channels < 6:
-            raise ValueError(f"Six branches need a width of 6 or more (got {channels})")
-        narrow = channels // 6
-        self.widths = [channels - 5 * narrow, *[narrow] * 5]
-        self.stride = stride
-        # All branches start with a linear map, so one layer serves them. The last
-        # has no norm in the paper, but the norm after the join cancels this one.
-        self.entry = ConvNorm(channels, channels)
-        self.dilated = ModuleList(
-            TemporalConv(width, width, 3, stride, dilation)
-            for width, dilation in zip(self.widths, DILATIONS, strict=False)
-        )
-        self.norm = BatchNorm1d(channels)
-        self.exit = ConvNorm(channels, channels)
-
-    def forward(
-        self, x: Tensor, residual: Tensor | None = None, slope: float | None = None
-    ) -> Tensor:
-        *inputs, direct = self.entry(x).split(self.widths, dim=-1)
-        *inputs, pooled = (
-            h.clone(memory_format=torch.contiguous_format).relu_() for h in inputs
-        )
-        branches = [conv(h) for conv, h in zip(self.dilated, inputs, strict=True)]
-        branches += [self._max_pool(pooled), direct[:, :: self.stride].contiguous()]
-        h = Finish(self.norm, slope=0)(torch.cat(branches, dim=-1))
-        return self.exit(h, residual, slope)
-
-    def _max_pool(self, x: Tensor) -> Tensor:
-        if x.requires_grad:
-            out = F.max_pool2d(x.permute(0, 3, 1, 2), (3, 1), (self.stride, 1), (1, 0))
-            return out.permute(0, 2, 3, 1)
-        # Several times faster with no indices to record. x is never negative.
-        windows = F.pad(x, (0, 0, 0, 0, 1, 1)).unfold(1, 3, self.stride)
-        before, now, after = windows.unbind(-1)
-        return before.maximum(now).maximum(after)

@@ -1,16 +1,22 @@
 """Layers for skeleton graphs: tensors in, tensors out."""
 
+from pyg_skeleton.nn.conv_norm import ConvNorm
 from pyg_skeleton.nn.encoding import CentralityEncoding, JointEncoding
+from pyg_skeleton.nn.freezing import freeze
 from pyg_skeleton.nn.gst_conv import GSTConv
+from pyg_skeleton.nn.multi_scale_conv import MultiScaleConv
 from pyg_skeleton.nn.node_attention import NodeAttention
 from pyg_skeleton.nn.partition_conv import PartitionConv
 from pyg_skeleton.nn.temporal_conv import TemporalConv
 
 __all__ = [
     "CentralityEncoding",
+    "ConvNorm",
     "GSTConv",
     "JointEncoding",
+    "MultiScaleConv",
     "NodeAttention",
     "PartitionConv",
     "TemporalConv",
+    "freeze",
 ]

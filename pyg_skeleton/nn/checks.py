@@ -18,8 +18,3 @@ def require_time_axis(x: Tensor, layer: str) -> None:
             f"{layer} needs x as [..., frames, joints, channels] (got "
             f"{list(x.shape)}). Pass 'batch.dense()' in place of the flat 'batch.x'"
         )
-
-
-def require_channels(x: Tensor, channels: int) -> None:
-    if x.size(-1) != channels:
-        raise ValueError(f"Expected {channels} channels, and x is {list(x.shape)}")

@@ -3,19 +3,25 @@ from functools import partial
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
-from torch.nn import Linear, Parameter
-from torch_geometric.nn.inits import constant
+from torch.nn import Parameter
+from torch_geometric.nn.inits import constant, reset
 from torch_geometric.typing import OptTensor
 
-from pyg_skeleton.nn.backend import compute_dtype
-from pyg_skeleton.nn.checks import require_channels
-from pyg_skeleton.nn.convolve import convolve
 from pyg_skeleton.nn.encoding import CentralityEncoding, JointEncoding
-from pyg_skeleton.nn.finish import Finish
+from pyg_skeleton.nn.fast.backend import compute_dtype
+from pyg_skeleton.nn.fast.convolve import convolve
+from pyg_skeleton.nn.fast.mix import dense_mix, dense_scores, in_chunks, mix_and_project
 from pyg_skeleton.nn.joint_grid import FlatJointGrid, JointGrid
 from pyg_skeleton.nn.kernel_conv import Kernel, KernelConv, Reduction
-from pyg_skeleton.nn.mix import dense_mix, in_chunks, mix_and_project
+
+
+class Linear(torch.nn.Linear):
+    """torch's, by the fast path where the input is ``[P, T, V, C]``."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (convolve if x.dim() == 4 else F.linear)(x, self.weight, self.bias)
 
 
 class GSTConv(KernelConv):
@@ -36,7 +42,8 @@ class GSTConv(KernelConv):
     edges between frames are ignored.
 
     Args:
-        in_channels: Size of each input sample.
+        in_channels: Size of each input sample, or ``-1`` to take it from the first
+            input.
         out_channels: Size of each output sample.
         num_joints: The number of joints; with mixed layouts, the largest.
         heads: The number :math:`H` of attention heads.
@@ -102,6 +109,7 @@ class GSTConv(KernelConv):
         self.hops = hops
         self.adjacency = adjacency
 
+        in_channels = abs(in_channels)
         self.lin_query = Linear(in_channels, heads * self.key_channels)
         self.lin_key = Linear(in_channels, heads * self.key_channels)
         self.lin_out = Linear(heads * in_channels, out_channels, bias)
@@ -113,16 +121,23 @@ class GSTConv(KernelConv):
         if centrality_encoding:
             max_degree = num_joints - 1 if max_degree is None else max_degree
             self.centrality_encoding = CentralityEncoding(in_channels, max_degree)
-        self.reset_parameters()
+        self.start(*(name for name, _ in self.named_parameters() if "weight" in name))
+
+    def set_channels(self, channels: int) -> None:
+        for lin in self.lin_query, self.lin_key, self.lin_out:
+            lin.in_features *= channels
+        for encoding in filter(None, [self.joint_encoding, self.centrality_encoding]):
+            encoding.out_channels = channels
+        super().set_channels(channels)
 
     def reset_parameters(self) -> None:
         super().reset_parameters()
-        self.lin_query.reset_parameters()
-        self.lin_key.reset_parameters()
-        self.lin_out.reset_parameters()
+        if self.in_channels < 0:
+            return
+        for module in self.lin_query, self.lin_key, self.lin_out:
+            reset(module)
+        reset(self.centrality_encoding)
         constant(self.mask, 1 / self.num_joints)
-        if self.centrality_encoding is not None:
-            self.centrality_encoding.reset_parameters()
 
     def forward(
         self,
@@ -133,8 +148,6 @@ class GSTConv(KernelConv):
         frame: OptTensor = None,
         person: OptTensor = None,
         return_attention_weights: bool | None = None,
-        *,
-        finish: Finish | None = None,
     ) -> Tensor | tuple[Tensor, tuple[Tensor, Tensor]]:
         r"""Runs the forward pass of the module.
 
@@ -149,42 +162,42 @@ class GSTConv(KernelConv):
             return_attention_weights: If set to :obj:`True`, also returns
                 ``(pair_index, alpha)``: the source and target of each attending
                 pair, and weights of shape ``[*, pairs, heads]``.
-            finish: For networks: see :class:`Finish`.
         """
         if edge_weight is not None and not edge_weight.is_floating_point():
             raise ValueError(
                 "'edge_weight' must be floating-point. Pass 'joint=' and 'frame=' by "
                 "keyword, and no 'edge_type'"
             )
-        require_channels(x, self.in_channels)
-        form = x, edge_index, self.num_joints, self.per_clip
+        self.fit_channels(x)
+        form = x, self.num_joints, self.per_clip
         if joint is None and frame is None and person is None:
             grid = JointGrid(*form)
         else:
             grid = FlatJointGrid(*form, joint, frame, person)
-        adjacency, reach = self._bone_matrices(grid, edge_index, edge_weight)
-        query, key = self._query_and_key(grid.x, degree=adjacency.sum(-1))
+        adjacency, reach = self.bone_matrices(grid, edge_index, edge_weight)
+        y = grid.x + self.encoding(degree=adjacency.sum(-1)).to(x.dtype)
+        query = self.lin_query(y).unflatten(-1, (self.heads, -1))
+        key = self.lin_key(y).unflatten(-1, (self.heads, -1))
 
-        pairs, projection = None, (self.lin_out.weight, self.lin_out.bias, finish)
         if self.uses_dense(x, edge_index):
-            query, key = (nodes.transpose(1, 3).flatten(3) for nodes in (query, key))
-            alpha = self._attention(grid, query @ key.mT, adjacency, self.mask, reach)
-            matrix = alpha.transpose(1, 2)
-            out = mix_and_project(dense_mix, grid.x, matrix, self.heads, *projection)
+            pairs, score = None, grid.mean(dense_scores(query, key))
+            alpha = self.attention(score, adjacency, self.mask, reach)
+            mix, coefficients, growth = dense_mix, alpha.transpose(1, 2), 1.0
         else:
-            pairs = self._pairs(reach)
+            pairs = self._pairs(reach, x.device)
             growth = pairs.size(1) / self.num_joints
-            score = in_chunks(partial(_pair_scores, pairs), growth, query, key)
+            score = grid.mean(in_chunks(partial(_scores, pairs), growth, query, key))
             matrices = (_at(pairs, matrix) for matrix in (adjacency, self.mask, reach))
-            alpha = self._attention(grid, score, *matrices)
+            alpha = coefficients = self.attention(score, *matrices)
             mix = partial(self._sparse_mix, pairs)
-            out = mix_and_project(mix, grid.x, alpha, growth * self.heads, *projection)
+        growth *= self.heads
+        out = mix_and_project(mix, grid.x, coefficients, growth, self.lin_out)
         out = grid.restore(out)
 
         if not return_attention_weights:
             return out
         if pairs is None:
-            pairs = self._pairs(reach)
+            pairs = self._pairs(reach, x.device)
             alpha = _at(pairs, alpha)
         return out, grid.restore_pairs(pairs, alpha.transpose(1, 2), reach)
 
@@ -197,21 +210,22 @@ class GSTConv(KernelConv):
     def message(self, x_j: Tensor, alpha: Tensor) -> Tensor:
         return alpha[:, :, None, :, None] * x_j.unsqueeze(-2)
 
-    def _attention(
-        self, grid: JointGrid, score: Tensor, a: Tensor, b: OptTensor, reach: OptTensor
+    def attention(
+        self, score: Tensor, a: Tensor, b: OptTensor, reach: OptTensor
     ) -> Tensor:
-        """The formula, on ``[G, H, ...]`` scores summed over each group's frames."""
-        score = grid.share(score) / (grid.x.size(1) * math.sqrt(self.key_channels))
+        """The formula's weights, from ``[G, H, ...]`` products of query and key."""
+        score = score / math.sqrt(self.key_channels)
         alpha = (score + a.unsqueeze(1) if self.adjacency else score).tanh()
         if b is not None:
             alpha = alpha + b
         return alpha if reach is None else alpha * reach.unsqueeze(1)
 
-    def _bone_matrices(
+    def bone_matrices(
         self, grid: JointGrid, edge_index: Tensor, edge_weight: OptTensor
     ) -> tuple[Tensor, OptTensor]:
         """The adjacency and, with ``hops``, which pairs are within reach."""
-        mask = self.edge_mask(edge_index, self.num_joints, like=self.lin_out.weight)
+        grid.connect(edge_index)
+        mask = self.edge_mask(edge_index, self.num_joints, like=next(self.parameters()))
         present = mask * grid.is_bone()
         weight = present
         if edge_weight is not None:
@@ -220,27 +234,22 @@ class GSTConv(KernelConv):
         reach = None if self.hops is None else grid.reach(present, self.hops)
         return grid.adjacency(weight), reach
 
-    def _query_and_key(self, x: Tensor, degree: Tensor) -> tuple[Tensor, Tensor]:
-        """Each of shape ``[G, T, V, H, d]``."""
+    def encoding(self, degree: Tensor) -> Tensor:
+        """``[G, 1, V, C]``, which is added to the input of queries and keys."""
         encoding = degree.new_zeros(1, self.num_joints, self.in_channels)
         if self.joint_encoding is not None:
             dtype = torch.promote_types(degree.dtype, torch.float32)
-            joints = torch.arange(self.num_joints, dtype=dtype, device=x.device)
+            joints = torch.arange(self.num_joints, dtype=dtype, device=degree.device)
             encoding = encoding + self.joint_encoding(joints).to(degree.dtype)
         if self.centrality_encoding is not None:
             encoding = encoding + self.centrality_encoding(degree)
-        y = x + encoding.to(x.dtype).unsqueeze(1)
-        query, key = (
-            convolve(y, lin.weight, lin.bias).unflatten(-1, (self.heads, -1))
-            for lin in (self.lin_query, self.lin_key)
-        )
-        return query, key
+        return encoding.unsqueeze(1)
 
-    def _pairs(self, reach: OptTensor) -> Tensor:
+    def _pairs(self, reach: OptTensor, device: torch.device) -> Tensor:
         """The source and target of each pair that attends, sorted by target."""
         if reach is not None:
             return reach.any(0).nonzero().t().flip(0)
-        joints = torch.arange(self.num_joints, device=self.lin_out.weight.device)
+        joints = torch.arange(self.num_joints, device=device)
         return torch.stack(torch.meshgrid(joints, joints, indexing="xy")).flatten(1)
 
     def uses_dense(self, x: Tensor, edge_index: Tensor) -> bool:
@@ -262,7 +271,7 @@ class GSTConv(KernelConv):
         )
 
 
-def _pair_scores(pairs: Tensor, query: Tensor, key: Tensor) -> Tensor:
+def _scores(pairs: Tensor, query: Tensor, key: Tensor) -> Tensor:
     """``[G, H, E]``: each target's query times its source's key, over all frames."""
     query, key = (
         t.permute(2, 0, 3, 1, 4).flatten(3).contiguous() for t in (query, key)

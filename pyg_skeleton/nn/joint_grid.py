@@ -14,9 +14,7 @@ from pyg_skeleton.nn.checks import require
 class JointGrid:
     """Features of shape ``[..., V, C]`` with one skeleton's edges."""
 
-    def __init__(
-        self, x: Tensor, edge_index: Tensor, num_joints: int, per_clip: bool
-    ) -> None:
+    def __init__(self, x: Tensor, num_joints: int, per_clip: bool) -> None:
         if x.size(-2) != num_joints:
             raise ValueError(
                 f"Expected x as [..., {num_joints} joints, channels] (got "
@@ -25,16 +23,18 @@ class JointGrid:
             )
         if per_clip and x.dim() < 3:
             raise ValueError("One map a clip needs time on axis -3, or 'person='")
-        require(
-            (edge_index >= 0) & (edge_index < num_joints),
-            f"'edge_index' must join joints 0 to {num_joints - 1}. With "
-            "'batch.dense()', pass 'layout.edge_index'",
-        )
         self.shape = x.shape[:-1]
         self.num_joints = num_joints
         self.num_graphs = 1
-        self.source, self.target = edge_index[0], edge_index[1]
         self.x = x.reshape(-1, x.size(-3) if per_clip else 1, *x.shape[-2:])
+
+    def connect(self, edge_index: Tensor) -> None:
+        require(
+            (edge_index >= 0) & (edge_index < self.num_joints),
+            f"'edge_index' must join joints 0 to {self.num_joints - 1}. With "
+            "'batch.dense()', pass 'layout.edge_index'",
+        )
+        self.source, self.target = edge_index[0], edge_index[1]
 
     def is_bone(self) -> Tensor:
         """Which edges join two different joints of one frame."""
@@ -57,9 +57,10 @@ class JointGrid:
             rows = rows.index_add(0, self.target, step).clamp(max=1)
         return rows.view(-1, joints, joints)
 
-    def share(self, scores: Tensor) -> Tensor:
-        """Averages ``[G, ...]`` scores over the groups that share a map."""
-        return scores
+    def mean(self, scores: Tensor) -> Tensor:
+        """From ``[G, ...]`` sums over each group's frames, the mean over all the frames
+        that share a map."""
+        return scores / self.x.size(1)
 
     def restore(self, out: Tensor) -> Tensor:
         """``[G, T, V, C]`` in the form that the input had."""
@@ -80,7 +81,6 @@ class FlatJointGrid(JointGrid):
     def __init__(
         self,
         x: Tensor,
-        edge_index: Tensor,
         num_joints: int,
         per_clip: bool,
         joint: Tensor | None,
@@ -102,7 +102,6 @@ class FlatJointGrid(JointGrid):
         self.num_joints = num_joints
         self.num_graphs = int(frame.max()) + 1 if x.size(0) > 0 else 1
         self.cell = frame * num_joints + joint
-        self.source, self.target = self.cell[edge_index[0]], self.cell[edge_index[1]]
 
         size = self.num_graphs * num_joints
         filled = scatter(torch.ones_like(self.cell), self.cell, dim_size=size)
@@ -111,12 +110,6 @@ class FlatJointGrid(JointGrid):
             "Two nodes have the same 'frame' and 'joint'. 'frame' must number each "
             "person's frames across the whole batch, as 'T.SkeletonGraph()' does",
         )
-        if edge_index.size(1) > 0:
-            require(
-                frame[edge_index].any() | ~frame.any(),
-                "'edge_index' covers only the first frame. With flat nodes, pass "
-                "'batch.edge_index' in place of the layout's",
-            )
         self.x = self._pad(x).view(-1, 1, num_joints, x.size(-1))
         self.person = None
         if per_clip and person is not None:
@@ -125,7 +118,16 @@ class FlatJointGrid(JointGrid):
             self.person = spare.scatter(0, frame, person + 1)
             self.num_people = int(self.person.max()) + 1
 
-    def share(self, scores: Tensor) -> Tensor:
+    def connect(self, edge_index: Tensor) -> None:
+        self.source, self.target = cells = self.cell[edge_index]
+        if edge_index.size(1) > 0:
+            require(
+                (cells >= self.num_joints).any() | (self.cell < self.num_joints).all(),
+                "'edge_index' covers only the first frame. With flat nodes, pass "
+                "'batch.edge_index' in place of the layout's",
+            )
+
+    def mean(self, scores: Tensor) -> Tensor:
         if self.person is None:
             return scores
         means = scatter(scores, self.person, 0, self.num_people, reduce="mean")

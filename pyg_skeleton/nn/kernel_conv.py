@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any, Literal, get_args
 
 import torch
@@ -6,18 +7,22 @@ from torch import Tensor
 from torch_geometric.nn import MessagePassing
 from torch_geometric.utils import segment
 
-from pyg_skeleton.nn.backend import on_onednn
+from pyg_skeleton.nn.fast.backend import on_onednn
+from pyg_skeleton.nn.lazy import LazyLayer
 
 Kernel = Literal["auto", "dense", "sparse"]
 Reduction = Literal["auto", "scatter", "segment"]
 
 
-class KernelConv(MessagePassing):
+class KernelConv(LazyLayer, MessagePassing):
     """Base of the layers that have a dense and a sparse kernel.
 
     Messages are passed with nodes on the first axis, where gathering and
     summing move whole rows, several times faster than on an inner axis.
     """
+
+    propagate: Callable[..., Tensor]
+    explain: bool
 
     def __init__(self, kernel: Kernel, reduction: Reduction, **kwargs: Any) -> None:
         super().__init__(aggr="sum", flow="source_to_target", node_dim=0, **kwargs)

@@ -9,11 +9,11 @@ from torch_geometric.nn.inits import zeros
 from torch_geometric.typing import OptPairTensor, OptTensor  # noqa: F401
 from torch_geometric.utils import scatter
 
-from pyg_skeleton.nn.backend import compute_dtype, on_onednn
-from pyg_skeleton.nn.checks import require, require_channels
-from pyg_skeleton.nn.finish import Finish
+from pyg_skeleton.nn.checks import require
+from pyg_skeleton.nn.fast.backend import compute_dtype
+from pyg_skeleton.nn.fast.convolve import convolve
+from pyg_skeleton.nn.fast.mix import as_grid, dense_mix, mix_and_project
 from pyg_skeleton.nn.kernel_conv import Kernel, KernelConv, Reduction
-from pyg_skeleton.nn.mix import dense_mix, mix_and_project
 
 MAX_DENSE_NODES = 8192
 
@@ -32,7 +32,8 @@ class PartitionConv(KernelConv):
     :meth:`Layout.partition` provides both.
 
     Args:
-        in_channels: Size of each input sample.
+        in_channels: Size of each input sample, or ``-1`` to take it from the first
+            input.
         out_channels: Size of each output sample.
         num_partitions: The number of edge types.
         bias: If set to :obj:`False`, the layer learns no additive bias.
@@ -64,14 +65,17 @@ class PartitionConv(KernelConv):
         self.in_channels = in_channels
         self.out_channels = out_channels
         self.num_partitions = num_partitions
-        self.weight = Parameter(torch.empty(out_channels, num_partitions, in_channels))
+        shape = out_channels, num_partitions, abs(in_channels)
+        self.weight = Parameter(torch.empty(shape))
         self.bias = (
             Parameter(torch.empty(num_partitions, out_channels)) if bias else None
         )
-        self.reset_parameters()
+        self.start("weight")
 
     def reset_parameters(self) -> None:
         super().reset_parameters()
+        if self.in_channels < 0:
+            return
         bound = 1 / math.sqrt(self.in_channels)
         torch.nn.init.uniform_(self.weight, -bound, bound)
         zeros(self.bias)
@@ -82,40 +86,54 @@ class PartitionConv(KernelConv):
         edge_index: Tensor,
         edge_type: OptTensor = None,
         edge_weight: OptTensor = None,
-        *,
-        finish: Finish | None = None,
     ) -> Tensor:
         """``edge_type`` may be left out only if there is a single partition."""
+        self.fit_channels(x)
+        edges, weight = self.messages(x, edge_index, edge_type, edge_weight)
+        nodes, growth = x.size(-2), float(self.num_partitions)
+        if self.uses_dense(x, edge_index):
+            mix, coefficients = dense_mix, self.matrix(edges, weight, nodes)
+        else:
+            if self.uses_segments(edges.size(1), nodes * self.num_partitions, x):
+                order = edges[1].argsort(stable=True)
+                edges, weight = edges[:, order], weight[order]
+            mix, coefficients = partial(self._sparse_mix, edges), weight[None]
+            growth = max(growth, edges.size(1) / max(nodes, 1))
+        bias = self.summed_bias(edges, weight, nodes)
+        project = partial(convolve, weight=self.weight.flatten(1), bias=bias)
+        out = mix_and_project(mix, as_grid(x), coefficients, growth, project)
+        return out.reshape(*x.shape[:-1], self.out_channels)
+
+    def messages(
+        self,
+        x: Tensor,
+        edge_index: Tensor,
+        edge_type: OptTensor = None,
+        edge_weight: OptTensor = None,
+    ) -> tuple[Tensor, Tensor]:
+        """Each edge's source and the sum that it goes to, of which a target has one
+        for each partition; and its weight."""
         if edge_type is None and self.num_partitions == 1:
             edge_type = edge_index.new_zeros(edge_index.size(1))
         self._check(x, edge_index, edge_type)
-        nodes, partitions = x.size(-2), self.num_partitions
-        grid = x.reshape(-1, x.size(-3) if x.dim() > 3 else 1, *x.shape[-2:])
-
-        weight = self.edge_mask(edge_index, nodes, like=self.weight)
+        weight = self.edge_mask(edge_index, x.size(-2), like=self.weight)
         if edge_weight is not None:
             weight = weight * edge_weight.to(weight.dtype)
-        # Each target has one sum, or slot, for each partition.
-        source, slot = edge_index[0], edge_index[1] * partitions + edge_type
-        bias = None
-        if self.bias is not None:
-            in_degree = scatter(weight, slot, dim_size=nodes * partitions)
-            bias = in_degree.view(nodes, partitions) @ self.bias
-        projection = self.weight.flatten(1), bias, finish
+        slot = edge_index[1] * self.num_partitions + edge_type
+        return torch.stack([edge_index[0], slot]), weight
 
-        if self.uses_dense(x, edge_index):
-            matrix = scatter(weight, slot * nodes + source, 0, nodes**2 * partitions)
-            matrix = matrix.view(1, nodes, partitions, nodes)
-            out = mix_and_project(dense_mix, grid, matrix, partitions, *projection)
-        else:
-            edges, fused = torch.stack([source, slot]), self._fuses_messages(x)
-            if fused or self.uses_segments(edges.size(1), nodes * partitions, x):
-                order = slot.argsort(stable=True)
-                edges, weight = edges[:, order], weight[order]
-            mix = partial(self._fused_mix if fused else self._sparse_mix, edges)
-            growth = max(partitions, 0 if fused else edges.size(1) / max(nodes, 1))
-            out = mix_and_project(mix, grid, weight[None], growth, *projection)
-        return out.reshape(*x.shape[:-1], self.out_channels)
+    def matrix(self, edges: Tensor, weight: Tensor, nodes: int) -> Tensor:
+        """``[1, target, partition, source]``."""
+        size = nodes * self.num_partitions * nodes
+        matrix = scatter(weight, edges[1] * nodes + edges[0], dim_size=size)
+        return matrix.view(1, nodes, self.num_partitions, nodes)
+
+    def summed_bias(self, edges: Tensor, weight: Tensor, nodes: int) -> OptTensor:
+        """``[nodes, out_channels]``: each edge brings its partition's bias."""
+        if self.bias is None:
+            return None
+        in_degree = scatter(weight, edges[1], dim_size=nodes * self.num_partitions)
+        return in_degree.view(nodes, self.num_partitions) @ self.bias
 
     def _sparse_mix(self, edges: Tensor, x: Tensor, weight: Tensor) -> Tensor:
         nodes = x.size(2)
@@ -132,32 +150,11 @@ class PartitionConv(KernelConv):
     def message(self, x_j: Tensor, edge_weight: Tensor) -> Tensor:
         return edge_weight.view(-1, 1, 1, 1) * x_j
 
-    def _fused_mix(self, edges: Tensor, x: Tensor, weight: Tensor) -> Tensor:
-        """The same sums, as one sparse product that writes no messages."""
-        frame = torch.arange(x.shape[:2].numel()).unsqueeze(1)
-        slots = torch.arange(x.size(2) * self.num_partitions)
-        starts = torch.searchsorted(edges[1].contiguous(), slots)
-        out = torch.nn.functional.embedding_bag(
-            (edges[0] + frame * x.size(2)).flatten(),
-            x.flatten(0, 2),
-            (starts + frame * edges.size(1)).flatten(),
-            mode="sum",
-            per_sample_weights=weight.expand(len(frame), -1).flatten(),
-        )
-        return out.view(*x.shape[:3], -1)
-
-    def _fuses_messages(self, x: Tensor) -> bool:
-        # The fused product has no second derivative, and a slow first one.
-        if self.reduction != "auto" or torch.is_grad_enabled() or not on_onednn(x):
-            return False
-        return x.numel() >= 2**15 and not self._message_forward_hooks
-
     def uses_dense(self, x: Tensor, edge_index: Tensor) -> bool:
         """Whether this input goes to the dense kernel; tensor values play no part."""
         if self.kernel == "auto":
             # A message, or a sum of them, costs as much as this many matrix entries.
-            worth = 3.0 if self._fuses_messages(x) else 42.0
-            worth *= 1.4 if compute_dtype(x).itemsize == 2 else 1
+            worth = 59 if compute_dtype(x).itemsize == 2 else 42
             slots = x.size(-2) * self.num_partitions
             messages = edge_index.size(1) + slots
             return x.dim() > 2 and slots * x.size(-2) <= worth * messages
@@ -169,7 +166,6 @@ class PartitionConv(KernelConv):
         return self.kernel == "dense"
 
     def _check(self, x: Tensor, edge_index: Tensor, edge_type: OptTensor) -> None:
-        require_channels(x, self.in_channels)
         if edge_type is None or edge_type.is_floating_point():
             raise ValueError(
                 "PartitionConv needs an integer 'edge_type' as its third argument. "

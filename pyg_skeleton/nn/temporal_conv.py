@@ -2,16 +2,16 @@ import math
 
 import torch
 from torch import Tensor
-from torch.nn import Module, Parameter
+from torch.nn import Parameter
 from torch_geometric.nn.inits import zeros
 from torch_geometric.typing import OptTensor
 
-from pyg_skeleton.nn.checks import require_channels, require_time_axis
-from pyg_skeleton.nn.convolve import convolve
-from pyg_skeleton.nn.finish import Finish
+from pyg_skeleton.nn.checks import require_time_axis
+from pyg_skeleton.nn.fast.convolve import convolve
+from pyg_skeleton.nn.lazy import LazyLayer
 
 
-class TemporalConv(Module):
+class TemporalConv(LazyLayer):
     r"""A convolution along time, the same for every joint, padded with zeros.
 
     .. math::
@@ -19,7 +19,8 @@ class TemporalConv(Module):
         \mathbf{W}_k \mathbf{x}_{st + dk, i}
 
     Args:
-        in_channels: Size of each input sample.
+        in_channels: Size of each input sample, or ``-1`` to take it from the first
+            input.
         out_channels: Size of each output sample.
         kernel_size: The number :math:`2r + 1` of frames that it sees.
         stride: The step :math:`s` between output frames.
@@ -49,25 +50,25 @@ class TemporalConv(Module):
         self.kernel_size = kernel_size
         self.stride = stride
         self.dilation = dilation
-        self.weight = Parameter(torch.empty(out_channels, kernel_size, in_channels))
+        self.weight = Parameter(
+            torch.empty(out_channels, kernel_size, abs(in_channels))
+        )
         self.bias = Parameter(torch.empty(out_channels)) if bias else None
-        self.reset_parameters()
+        self.start("weight")
 
     def reset_parameters(self) -> None:
+        if self.in_channels < 0:
+            return
         bound = 1 / math.sqrt(self.kernel_size * self.in_channels)
         torch.nn.init.uniform_(self.weight, -bound, bound)
         zeros(self.bias)
 
-    def forward(
-        self, x: Tensor, edge_index: OptTensor = None, *, finish: Finish | None = None
-    ) -> Tensor:
+    def forward(self, x: Tensor, edge_index: OptTensor = None) -> Tensor:
         """``edge_index`` is ignored; it lets the layer sit among graph layers."""
         require_time_axis(x, "TemporalConv")
-        require_channels(x, self.in_channels)
+        self.fit_channels(x)
         people = x.reshape(-1, *x.shape[-3:])
-        out = convolve(
-            people, self.weight, self.bias, self.stride, self.dilation, finish
-        )
+        out = convolve(people, self.weight, self.bias, self.stride, self.dilation)
         return out.view(*x.shape[:-3], *out.shape[1:])
 
     def __repr__(self) -> str:

@@ -17,7 +17,7 @@ from pyg_skeleton.plot.canvas import label, new_figure, styled
 from pyg_skeleton.plot.clips import MAX_POSES, PANEL_HEIGHT
 from pyg_skeleton.plot.skeleton import View, add_side_legend
 from pyg_skeleton.prediction.recognizer import Recognizer
-from pyg_skeleton.runs.model_file import Member
+from pyg_skeleton.runs.member import Member
 from pyg_skeleton.transforms import Compose
 
 BONES_LISTED = 12
@@ -179,7 +179,7 @@ def _prepared(
         raise ValueError(f"This model has {len(recognizer.members)} networks")
     own, clip = recognizer.members[member], recognizer.admit(clip)
     posed = [step for step in own.steps if step.role != "stream"]
-    return own, Compose(own.steps)(clip), View.of(Compose(posed)(clip))
+    return own, own.prepare(clip), View.of(Compose(posed)(clip))
 
 
 def _main_pose(axes: Axes, view: View, title: str) -> tuple[View, int]:

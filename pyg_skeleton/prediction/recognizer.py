@@ -22,9 +22,9 @@ from pyg_skeleton.io.hints import Reading
 from pyg_skeleton.layout import Layout
 from pyg_skeleton.prediction.live import LiveWindow
 from pyg_skeleton.runs.folder import MODEL
+from pyg_skeleton.runs.member import Member
 from pyg_skeleton.runs.model_file import (
     LOAD_ERRORS,
-    Member,
     load_tensors,
     prefixed,
     restore,
@@ -33,7 +33,6 @@ from pyg_skeleton.runs.model_file import (
 )
 from pyg_skeleton.runs.profile import Mismatch, MismatchWarning, Profile
 from pyg_skeleton.transforms import ConvertLayout
-from pyg_skeleton.transforms.base import Chain
 
 FORMAT = "pyg-skeleton model"
 FORMAT_VERSION = 2
@@ -299,11 +298,12 @@ class Recognizer:
             text = f"In {name}, {mismatch.explained(axes)}"
             warnings.warn(text, MismatchWarning, stacklevel=4)
 
+    @torch.inference_mode()
     def _prepared(self, clip: SkeletonData) -> list[SkeletonData] | None:
         """Each member's input, unless any has nobody in it."""
         if not (clip := self.admit(clip)).num_people:
             return None
-        inputs = [Chain(member.steps)(clip) for member in self.members]
+        inputs = [member.prepare(clip) for member in self.members]
         return inputs if all(own.num_people for own in inputs) else None
 
     def _probabilities(
@@ -311,8 +311,10 @@ class Recognizer:
     ) -> list[Tensor | None]:
         if not (present := list(filter(None, batch))):
             return [None] * len(batch)
-        logits = map(_logits, self.members, zip(*present, strict=True))
-        rows = iter(self.mean(list(logits)).softmax(1))
+        with torch.inference_mode():
+            pairs = zip(self.members, zip(*present, strict=True), strict=True)
+            logits = [m.logits(*dense_batch(own), len(own)).cpu() for m, own in pairs]
+        rows = iter(self.mean(logits).softmax(1))
         return [None if inputs is None else next(rows) for inputs in batch]
 
     def __repr__(self) -> str:
@@ -321,10 +323,3 @@ class Recognizer:
             f"Recognizer({networks}, {self.layout.name} in {self.dimensions}D, "
             f"{len(self.classes)} classes)"
         )
-
-
-@torch.no_grad()
-def _logits(member: Member, clips: Sequence[SkeletonData]) -> Tensor:
-    x, person_batch = dense_batch(clips)
-    like = member.network.head.weight
-    return member.network(x.to(like), person_batch.to(like.device), len(clips)).cpu()

@@ -16,6 +16,7 @@ from torch.nn.modules.module import register_module_parameter_registration_hook
 
 from pyg_skeleton._utils.files import PathArg, check_version, write_whole
 from pyg_skeleton.layout import Layout
+from pyg_skeleton.runs.member import Member
 from pyg_skeleton.models import NETWORKS, SkeletonNetwork
 from pyg_skeleton.transforms import (
     FitLength,
@@ -30,60 +31,6 @@ from pyg_skeleton.transforms.describe import build_step, describe_step
 LOAD_ERRORS = SafetensorError, KeyError, TypeError, AttributeError, RuntimeError
 MAX_SIZE = 10**6
 Tensors = dict[str, Tensor]
-
-
-@dataclass(frozen=True)
-class Member:
-    """A network, the steps that make its input from a raw clip, and its weight in
-    the mean of a recognizer's logits."""
-
-    network: SkeletonNetwork
-    steps: Sequence[SkeletonTransform]
-    weight: float = 1.0
-
-    @property
-    def people(self) -> int | None:
-        """How many of a clip's people count; ``None`` if all do."""
-        return min(
-            (s.count for s in self.steps if isinstance(s, MainPeople)), default=None
-        )
-
-    @property
-    def ignores_unit(self) -> bool:
-        return any(step.role == "scale" for step in self.steps)
-
-    @property
-    def keeps_speed(self) -> bool:
-        """Whether a short clip is filled up, where otherwise it is stretched."""
-        return any(step.role == "fill" for step in self.steps)
-
-    @property
-    def zero_filled_length(self) -> int:
-        """The length that a short clip is filled up to with empty frames, or 0."""
-        fitting = (step for step in self.steps if isinstance(step, FitLength))
-        return max((s.num_frames for s in fitting if s.fill == "zeros"), default=0)
-
-    def describe(self) -> dict[str, Any]:
-        """Everything but the layout and the network's tensors, as plain data."""
-        names = {cls: name for name, cls in NETWORKS.items()}
-        if type(self.network) not in names:
-            raise ValueError(
-                f"A model file holds one of {list(NETWORKS)}, and no "
-                f"{type(self.network).__name__}: loading it would have to run code"
-            )
-        return {
-            "network": names[type(self.network)],
-            "arguments": self.network.arguments,
-            "steps": [describe_step(step) for step in self.steps],
-            "weight": self.weight,
-        }
-
-    @classmethod
-    def build(cls, description: dict[str, Any], layout: Layout) -> "Member":
-        """The described member, with fresh weights."""
-        network = NETWORKS[description["network"]](layout, **description["arguments"])
-        steps = [build_step(step) for step in description["steps"]]
-        return cls(network, steps, float(description["weight"]))
 
 
 def save_tensors(

@@ -2,11 +2,12 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from pyg_skeleton._utils.devices import DeviceArg
 from pyg_skeleton._utils.terminal import progress_bar
@@ -15,6 +16,7 @@ from pyg_skeleton.datasets.hashes import Hashes
 from pyg_skeleton.datasets.selection import Selection, classes_of
 from pyg_skeleton.io.finding import some_of
 from pyg_skeleton.models import SkeletonNetwork
+from pyg_skeleton.nn.freezing.fresh import FreshlyFrozen
 from pyg_skeleton.prediction.recognizer import Recognizer
 from pyg_skeleton.runs.profile import MismatchWarning
 from pyg_skeleton.runs.scores import Scores
@@ -65,17 +67,17 @@ def evaluate(
     if isinstance(model, SkeletonNetwork):
         split = Selection.of(clips, classes_of(clips, model.num_classes))
         split.check_fits(model)
-        scores = score(model, split, processes, num_workers, log)
+        scores = score(frozen_on(model, processes), split, processes, num_workers, log)
     else:
         split, logits = Selection.of(clips, model.classes), []
         warn_of_mismatch(model, split)
-        for member in model.members:
+        for member in model.to(processes.device).members:
             total = torch.zeros(len(split), len(model.classes))
             for phase in (np.arange(samplings) + 0.5) / samplings:
                 own = _shifted(member.steps, phase) if samplings > 1 else member.steps
                 prepared = split.through(Compose([model.admit, Chain(own)]))
                 prepared.check_fits(member.network)
-                scores = score(member.network, prepared, processes, num_workers, log)
+                scores = score(member.logits, prepared, processes, num_workers, log)
                 total += torch.from_numpy(scores.values)
             logits.append(total / samplings)
         values = model.mean(logits).numpy()
@@ -113,15 +115,18 @@ def warn_of_mismatch(model: Recognizer, split: Selection) -> None:
     warnings.warn(text, MismatchWarning if is_many else UserWarning, stacklevel=3)
 
 
+def frozen_on(model: SkeletonNetwork, processes: Processes) -> FreshlyFrozen:
+    return FreshlyFrozen(model.to(processes.device).eval())
+
+
 @torch.no_grad()
 def score(
-    model: SkeletonNetwork,
+    model: Callable[..., Tensor],
     split: Selection,
     processes: Processes,
     num_workers: int | None,
     log: bool,
 ) -> Scores:
-    model.to(processes.device).eval()
     tasks = ordered_tasks(split, BATCH_SIZE, processes)
     if num_workers is None and len(tasks) < 2 * BATCHES_PER_WORKER:
         num_workers = 0

@@ -18,7 +18,7 @@ from pyg_skeleton.datasets.dataset import Clips
 from pyg_skeleton.datasets.selection import Selection, classes_of
 from pyg_skeleton.models import SkeletonNetwork
 from pyg_skeleton.runs.scores import Scores
-from pyg_skeleton.training.evaluation import score
+from pyg_skeleton.training.evaluation import frozen_on, score
 from pyg_skeleton.training.loading import Inputs, Task, load, shuffled_tasks
 from pyg_skeleton.training.optimization import Optimization
 from pyg_skeleton.training.processes import Processes
@@ -150,7 +150,8 @@ class Trainer:
         return f"{f'{count} x ' * (count > 1)}{name}, {precision}"
 
     def score(self, split: Selection) -> Scores:
-        return score(self.model, split, self.processes, self.num_workers, self.log)
+        model = frozen_on(self.model, self.processes)
+        return score(model, split, self.processes, self.num_workers, self.log)
 
     def _epoch(
         self,
@@ -180,7 +181,9 @@ class Trainer:
         floats = [t for t in self.model.state_dict().values() if t.is_floating_point()]
         if not math.isfinite(loss + get_total_norm(floats).item()):
             return None
-        accuracy = self.score(validation).accuracy if validation else None
+        accuracy, loading = None, (self.processes, self.num_workers, self.log)
+        if validation:  # Freezing after each epoch would cost more than it saves.
+            accuracy = score(self.model.eval(), validation, *loading).accuracy
         seconds = time.perf_counter() - start
         return Epoch(loss / clips, correct / clips, accuracy, lr, seconds)
 

@@ -8,7 +8,7 @@ import torch
 from pyg_skeleton.datasets.selection import Selection
 from pyg_skeleton.models import NETWORKS, SkeletonNetwork
 from pyg_skeleton.prediction.recognizer import Recognizer
-from pyg_skeleton.runs.model_file import Member
+from pyg_skeleton.runs.member import Member
 from pyg_skeleton.training.recipe import Recipe
 from pyg_skeleton.training.run_data import CLIPS_MEASURED, RunData
 from pyg_skeleton.training.viewpoint import viewpoint_steps

@@ -17,7 +17,7 @@ from pyg_skeleton.datasets.holdout import hold_out
 from pyg_skeleton.datasets.selection import Selection
 from pyg_skeleton.prediction.recognizer import Recognizer
 from pyg_skeleton.runs.folder import Names
-from pyg_skeleton.runs.model_file import Member
+from pyg_skeleton.runs.member import Member
 from pyg_skeleton.runs.profile import Profile
 
 CLIPS_MEASURED = 256

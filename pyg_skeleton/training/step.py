@@ -5,10 +5,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pyg_skeleton.models import SkeletonNetwork
+from pyg_skeleton.nn.fast.replay import Replayed, is_replayable
 from pyg_skeleton.training.loading import Inputs
 from pyg_skeleton.training.optimization import Optimization
 from pyg_skeleton.training.processes import Processes
-from pyg_skeleton.training.replay import Replayed, is_replayable
 
 
 class TrainingStep:

@@ -3,6 +3,7 @@ import pickle
 
 import pytest
 import torch
+from torch.nn.utils import prune
 from torch_geometric.data import Batch
 from torch_geometric.nn import GATConv, GCNConv, Sequential, global_mean_pool
 
@@ -200,3 +201,44 @@ def test_compiled_network(cls, inductor):
         ):
             out = compiled(x, person_batch, 2)
         assert_same_with_gradients(out, model(x, person_batch, 2), [x], 1e-4)
+
+
+LAZY = {
+    "gst": (lambda channels: GSTConv(channels, 8, 7), BONES),
+    "partition": (lambda channels: PartitionConv(channels, 8), PARTITION),
+    "temporal": (lambda channels: TemporalConv(channels, 8, 3), BONES),
+}
+
+
+@pytest.mark.parametrize(("make", "graph"), LAZY.values(), ids=LAZY)
+def test_lazy_channels(make, graph):
+    lazy, sized, x = make(-1), make(5), torch.randn(2, 4, 7, 5)
+    lazy.load_state_dict(make(-1).state_dict())
+    lazy.reset_parameters()
+    twins = copy.deepcopy(lazy), pickle.loads(pickle.dumps(lazy))
+    for twin in twins:
+        twin.load_state_dict(sized.state_dict())
+        assert twin(x, *graph).equal(sized(x, *graph))
+
+    optimizer = torch.optim.SGD(lazy.double().parameters(), lr=1e-5)
+    first = lazy(x.double(), *graph).square().sum()
+    first.backward()
+    optimizer.step()
+    assert lazy(x.double(), *graph).square().sum() < first
+    assert repr(lazy) == repr(sized)
+    assert repr(list(lazy.children())) == repr(list(sized.children()))
+    with pytest.raises(ValueError, match="Expected 5 channels"):
+        lazy(x[..., :3], *graph)
+
+
+@pytest.mark.parametrize("name", ["lin_query", "lin_key", "lin_out"])
+def test_gst_conv_calls_its_linear_maps(name):
+    conv, x, calls = randomize(GSTConv(3, 8, 7)), torch.randn(2, 4, 7, 3), []
+    twin = copy.deepcopy(conv)
+    getattr(conv, name).register_forward_hook(lambda *_: calls.append(1))
+    prune.l1_unstructured(getattr(conv, name), "weight", amount=1.0)
+    getattr(twin, name).weight.detach().zero_()
+    conv(x, *BONES).sum().backward()
+    assert calls == [1]
+    assert not getattr(conv, name).weight_orig.grad.any()
+    torch.testing.assert_close(conv(x, *BONES), twin(x, *BONES))

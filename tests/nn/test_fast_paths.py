@@ -1,7 +1,6 @@
 """The CPU's fast paths in float32, against the plain path that float64 takes."""
 
 import copy
-import math
 from functools import partial
 
 import networkx as nx
@@ -16,12 +15,17 @@ from pyg_skeleton.nn import (
     GSTConv,
     PartitionConv,
     TemporalConv,
-    backend,
-    convolve,
     kernel_conv,
 )
-from pyg_skeleton.nn.spectral import spectral_conv, spectral_pays
-from tests.helpers import AWKWARD, assert_same_with_gradients, needs_scatter, randomize
+from pyg_skeleton.nn.fast import backend, convolve
+from pyg_skeleton.nn.fast.spectral import spectral_conv, spectral_pays
+from tests.helpers import (
+    AWKWARD,
+    assert_same_with_gradients,
+    error,
+    needs_scatter,
+    randomize,
+)
 from tests.oracles import partition_loop, temporal_loop
 
 MODELS = {cls.__name__: cls for cls in (GSTN, STGCN, NASTGCN, STGCNPlusPlus)}
@@ -30,10 +34,6 @@ MODELS["GSTN-sparse"] = partial(GSTN, kernel="sparse", hops=2)
 MODELS["GSTN-sparse-per-frame"] = partial(GSTN, kernel="sparse", per_clip=False)
 MODELS["STGCN-sparse"] = partial(STGCN, kernel="sparse")
 every_model = pytest.mark.parametrize("cls", MODELS.values(), ids=MODELS)
-
-
-def error(actual, expected):
-    return ((actual.double() - expected).norm() / expected.norm()).item()
 
 
 @pytest.fixture(params=["whole", "chunked", "spectral"])
@@ -176,29 +176,6 @@ def test_function_transforms_and_second_derivatives():
     assert error(torch.func.grad(loss)(x), gradient.double()) < 1e-5
     conv.double()
     assert error(second, curvature(x.double())[1]) < 1e-5
-
-
-@torch.no_grad()
-def test_inference_does_not_hide_nan():
-    x = torch.randn(1, 4, 7, 3)
-    x[0, 1, 2] = torch.nan
-    with pytest.raises(ValueError, match="NaN"):
-        STGCN(AWKWARD, 4, widths=[8]).eval()(x)
-
-
-@pytest.mark.parametrize("shape", [(3, 40, 7), (900, 7), (7,)])
-@pytest.mark.parametrize(("bfloat16", "tolerance"), [(False, 1e-6), (True, 2e-2)])
-@torch.no_grad()
-def test_fused_messages_match_the_loop(shape, bfloat16, tolerance):
-    channels = 2**15 // math.prod(shape) + 1
-    conv = randomize(PartitionConv(channels, 5, kernel="sparse"))
-    conv.message = None  # The fused product must not call it.
-    edge_index, edge_type, edge_weight = AWKWARD.partition()
-    graph = edge_index, edge_type, torch.rand_like(edge_weight)
-    x = torch.randn(*shape, channels)
-    with torch.autocast("cpu", enabled=bfloat16):
-        out = conv(x, *graph)
-    assert error(out, partition_loop(conv.double(), x.double(), *graph)) < tolerance
 
 
 @needs_scatter

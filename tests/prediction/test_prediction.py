@@ -13,7 +13,7 @@ from pyg_skeleton import Layout, Recognizer, SkeletonData
 from pyg_skeleton.io import read, read_recording
 from pyg_skeleton.models import GSTN
 from pyg_skeleton.prediction.timeline import label
-from pyg_skeleton.runs.model_file import Member
+from pyg_skeleton.runs.member import Member
 from tests import writers
 from tests.helpers import TINY_OPTIONS, randomize
 from tests.writers import crowd

@@ -1,3 +1,4 @@
+import copy
 import json
 
 import numpy as np
@@ -12,9 +13,9 @@ from pyg_skeleton import Layout, Recognizer, SkeletonData
 from pyg_skeleton._utils.files import ReadError
 from pyg_skeleton.models import GSTN, NETWORKS, STGCN
 from pyg_skeleton.prediction.recognizer import NoPersonError
-from pyg_skeleton.runs.model_file import Member
-from pyg_skeleton.training import evaluate
-from tests.helpers import AWKWARD, on_cpu_only, random_clip, randomize
+from pyg_skeleton.runs.member import Member
+from pyg_skeleton.training import Optimization, evaluate, fit
+from tests.helpers import AWKWARD, CHAIN, on_cpu_only, random_clip, randomize
 
 STEPS = [T.Center(), T.NormalizeScale(), T.Resample(6)]
 CLASSES = ["a", "b", "c"]
@@ -135,3 +136,39 @@ def test_a_users_own_class_is_not_saved_as_its_parent(tmp_path):
     with pytest.raises(ValueError, match="no Mine"):
         recognizer(cls=Mine).save(tmp_path / "model.safetensors")
     assert not list(tmp_path.iterdir())
+
+
+CLIPS = [random_clip(CHAIN, y=n % 3) for n in range(4)]
+
+
+def _by_hand(network):
+    network.blocks[0].graph_conv.weight.data.neg_()
+
+
+def _new_head(network):
+    network.head = torch.nn.Linear(8, 3)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda network: fit(network, CLIPS, None, Optimization(1, 4), log=False),
+        lambda network: network.load_state_dict(
+            STGCN(CHAIN, 3, widths=[8]).state_dict()
+        ),
+        lambda network: randomize(network.double()),
+        lambda network: network.head.register_forward_hook(lambda *own: -own[2]),
+        _by_hand,
+        _new_head,
+    ],
+)
+def test_predictions_follow_the_network(change):
+    network = randomize(STGCN(CHAIN, 3, widths=[8]))
+    recognizer = Recognizer([Member(network, [])], list("abc"), 3)
+    before = recognizer.predict(CLIPS[0])
+    change(network)
+    after = recognizer.predict(CLIPS[0])
+    assert not torch.allclose(after.float(), before)
+    x = CLIPS[0].dense().to(network.head.weight)
+    torch.testing.assert_close(after, network(x).softmax(1).cpu())
+    torch.testing.assert_close(copy.deepcopy(recognizer).predict(CLIPS[0]), after)

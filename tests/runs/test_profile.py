@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import pyg_skeleton.transforms as T
 from pyg_skeleton import Recognizer
-from pyg_skeleton.runs.model_file import Member
+from pyg_skeleton.runs.member import Member
 from pyg_skeleton.datasets import Splits
 from pyg_skeleton.io import read, read_recording
 from pyg_skeleton.io.axes import axes_matrix, axes_text

@@ -15,7 +15,7 @@ from safetensors.torch import load_file
 
 import pyg_skeleton.transforms as T
 from pyg_skeleton import Recognizer, SkeletonData
-from pyg_skeleton.runs.model_file import Member
+from pyg_skeleton.runs.member import Member
 from pyg_skeleton.datasets import NTU, Splits
 from pyg_skeleton.models import GSTN
 from pyg_skeleton.runs.folder import Run

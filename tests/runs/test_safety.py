@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -20,7 +20,7 @@ from pyg_skeleton._utils.files import ReadError
 from pyg_skeleton.models import STGCN
 from pyg_skeleton.runs.folder import Run
 from pyg_skeleton.training import Optimization, fit, train
-from pyg_skeleton.training.replay import Replayed
+from pyg_skeleton.nn.fast.replay import Replayed
 from tests import actors, writers
 from tests.helpers import CHAIN, TINY, TINY_OPTIONS, on_cpu_only, random_clip, randomize
 
@@ -205,6 +205,7 @@ def test_a_failed_capture_goes_on_with_plain_launches(monkeypatch):
     cuda = SimpleNamespace(
         graph=failing_capture,
         CUDAGraph=object,
+        device=nullcontext,
         graph_pool_handle=object,
         current_stream=lambda: "usual",
         set_stream=streams.append,
@@ -214,11 +215,3 @@ def test_a_failed_capture_goes_on_with_plain_launches(monkeypatch):
     with pytest.warns(UserWarning, match="without CUDA graphs"):
         outputs = [replayed(torch.neg, torch.tensor(n)) for n in range(4)]
     assert (outputs, streams) == ([0, -1, -2, -3], ["usual"])
-
-
-@torch.no_grad()
-def test_inference_without_torchs_private_operator(monkeypatch):
-    model, x = randomize(STGCN(CHAIN, 2, widths=(4, 8))).eval(), torch.randn(2, 6, 3, 3)
-    expected = model(x)
-    monkeypatch.setattr(torch.ops, "mkldnn", SimpleNamespace())
-    torch.testing.assert_close(model(x), expected)

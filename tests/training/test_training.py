@@ -8,7 +8,9 @@ import pyg_skeleton.transforms as T
 from pyg_skeleton import Layout, SkeletonData
 from pyg_skeleton.datasets import NTU
 from pyg_skeleton.models import GSTN, STGCN
+from pyg_skeleton.nn.fast.replay import Replayed
 from pyg_skeleton.training import Optimization, evaluate, fit
+from tests.fake_cuda import FakeCuda
 from tests.helpers import CHAIN, random_clip
 
 PREPARE = [T.Center(), T.AlignAxes(), T.Resample(12)]
@@ -125,3 +127,30 @@ def test_a_short_run_evaluates_with_real_statistics():
     expected = model.train().forward_features(x)
     torch.testing.assert_close(evaluated, expected, atol=0.1, rtol=0.1)
     assert model.input_norm.momentum == 0.1
+
+
+def test_the_loss_is_cross_entropy_against_smoothed_labels():
+    model, data = tiny(), clips(0, 1, 1, 0)
+    with torch.no_grad():
+        model.head.bias += torch.tensor([2.0, 0])
+    x = torch.cat([clip.dense() for clip in data])
+    logs = model(x, torch.arange(4)).log_softmax(1)
+    targets = torch.tensor([[0.85, 0.15], [0.15, 0.85]])[[0, 1, 1, 0]]
+    settings = Optimization(1, 4, label_smoothing=0.3, precision="float32")
+    (epoch,) = fit(model, data, None, settings, log=False).history
+    assert epoch.loss == pytest.approx(-(targets * logs).sum(1).mean().item(), rel=1e-3)
+
+
+def test_replays_take_each_calls_input_and_keep_their_output(monkeypatch):
+    """With a stand-in for CUDA, whose graph runs again the operators that it saw."""
+    replayed, calls, weight = Replayed(), [], torch.zeros(())
+
+    def step(x):
+        calls.append(len(x))
+        return x * weight.add_(1)
+
+    monkeypatch.setattr(torch, "cuda", FakeCuda())
+    inputs = [torch.randn(size) for size in (2, 3, 2, 2, 3, 2, 3)]
+    outputs = [replayed(step, x) for x in inputs]
+    assert calls == [2, 3, 2, 3]
+    torch.testing.assert_close(outputs, [x * n for n, x in enumerate(inputs, 1)])

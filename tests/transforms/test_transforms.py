@@ -298,3 +298,14 @@ def test_keeping_a_subset(ntu):
     assert ntu.subset(["left_wrist", "left_elbow"]).center == 1
     with pytest.raises(ValueError, match="'tail'"):
         ntu.subset(["tail"])
+
+
+def test_shear_is_one_matrix_near_the_identity_for_a_whole_clip():
+    clip, changes = random_clip(AWKWARD, 2), []
+    for _ in range(200):
+        out = T.RandomShear(0.25)(clip)
+        matrix = torch.linalg.lstsq(clip.x, out.x).solution
+        torch.testing.assert_close(clip.x @ matrix, out.x, atol=1e-4, rtol=0)
+        changes.append(matrix - torch.eye(3))
+    low, high = torch.stack(changes).aminmax(dim=0)
+    assert ((low > -0.251) & (low < -0.22) & (high > 0.22) & (high < 0.251)).all()

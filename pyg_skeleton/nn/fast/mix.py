@@ -1,16 +1,20 @@
 """What both kernels of both graph layers do: K weighted sums over joints, then a
 linear map. The sums are large, so on a CPU they are made a few people at a time."""
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from pyg_skeleton.nn.backend import chunk_size, compute_dtype, is_small, on_onednn
-from pyg_skeleton.nn.convolve import convolve
-from pyg_skeleton.nn.finish import Finish
+from pyg_skeleton.nn.fast.backend import chunk_size, compute_dtype, is_small, on_onednn
+
+
+def as_grid(x: Tensor) -> Tensor:
+    """``[..., V, C]`` as ``[P, T, V, C]``."""
+    return x.reshape(-1, x.size(-3) if x.dim() > 2 else 1, *x.shape[-2:])
 
 
 def mix_and_project(
@@ -18,34 +22,25 @@ def mix_and_project(
     x: Tensor,
     coefficients: Tensor,
     growth: float,
-    weight: Tensor,
-    bias: Tensor | None,
-    finish: Finish | None,
+    project: Callable[[Tensor], Tensor],
 ) -> Tensor:
-    """Returns ``convolve(mix(x, coefficients), weight, bias, finish=finish)``.
+    """Returns ``project(mix(x, coefficients))``.
 
     Args:
-        mix: Maps to ``[P, T, V, K * C]``, each person apart.
+        mix: Maps to ``[P, T, V, K * C]``, each person by themselves.
         x: ``[P, T, V, C]``.
         coefficients: ``[P or 1, ...]``.
         growth: How many times larger than ``x`` the largest tensor in ``mix`` is.
-        weight: ``[C_out, K * C]``.
-        bias: As for :func:`convolve`.
-        finish: As for :func:`convolve`.
+        project: A linear map.
     """
     x, coefficients = x.to(compute_dtype(x)), coefficients.to(compute_dtype(x))
-    if finish is not None and not finish.is_frozen:
-        # Batch statistics need all the chunks.
-        return finish(mix_and_project(mix, x, coefficients, growth, weight, bias, None))
+    return in_chunks(lambda *parts: project(mix(*parts)), growth, x, coefficients)
 
-    def project(x: Tensor, coefficients: Tensor, residual: Tensor | None) -> Tensor:
-        rest = finish and replace(finish, residual=residual)
-        return convolve(mix(x, coefficients), weight, bias, finish=rest)
 
-    residual = None if finish is None else finish.residual
-    if residual is not None:  # A layer may have regrouped the frames of x.
-        residual = residual.reshape(*x.shape[:3], len(weight))
-    return in_chunks(project, growth, x, coefficients, residual)
+def dense_scores(query: Tensor, key: Tensor) -> Tensor:
+    """``[P, H, target, source]`` from ``[P, T, V, H, d]``, summed over frames."""
+    query, key = (nodes.transpose(1, 3).flatten(3) for nodes in (query, key))
+    return query @ key.mT
 
 
 def dense_mix(x: Tensor, matrix: Tensor) -> Tensor:
@@ -60,21 +55,40 @@ def dense_mix(x: Tensor, matrix: Tensor) -> Tensor:
     return out.view(people, frames, joints, matrix.size(2) * channels)
 
 
+def bag_mix(matrix: Tensor, shape: Sequence[int]) -> Callable[[Tensor], Tensor]:
+    """:func:`dense_mix` by one matrix, for an output of this shape, as a sparse
+    product that writes no messages. Its backward pass is slow."""
+    frames = math.prod(shape[:-2])
+    rows, joints = matrix.flatten(0, 2), matrix.size(-1)
+    (slot, source), frame = rows.nonzero().t(), torch.arange(frames).unsqueeze(1)
+    starts = torch.searchsorted(slot.contiguous(), torch.arange(len(rows)))
+    sources = (source + frame * joints).flatten()
+    starts = (starts + frame * len(slot)).flatten()
+    weights = rows[slot, source].repeat(frames)
+
+    def mix(x: Tensor) -> Tensor:
+        bags = sources, x.flatten(0, -2), starts
+        out = F.embedding_bag(*bags, mode="sum", per_sample_weights=weights)
+        return out.view(shape)
+
+    return mix
+
+
 def in_chunks(
-    function: Callable[..., Tensor], growth: float, x: Tensor, *others: Tensor | None
+    function: Callable[..., Tensor], growth: float, x: Tensor, *others: Tensor
 ) -> Tensor:
     """``function(x, *others)``, whose temporaries are ``growth`` times ``x``.
 
     Large ones are not kept: the backward pass makes them again, stopping short of
-    the last operation. Arguments with one row, or ``None``, go to every chunk.
+    the last operation. Arguments with one row go to every chunk.
     """
     if not on_onednn(x) or is_small(x, growth):
         return function(x, *others)
     size = chunk_size(x, growth)
 
-    def split(tensor: Tensor | None) -> Sequence[Tensor | None]:
+    def split(tensor: Tensor) -> Sequence[Tensor]:
         # Even a split into one part would cost a copy of the gradient.
-        if tensor is None or len(tensor) <= size:
+        if len(tensor) <= size:
             return [tensor] * -(-len(x) // size)
         return tensor.split(size)
 

@@ -1,9 +1,10 @@
-"""A step as a CUDA graph. It has a thousand small kernels, and Python takes longer
-to launch them than a GPU takes to run them."""
+"""A function as a CUDA graph. A network has hundreds of small kernels, and Python takes
+longer to launch them than a GPU takes to run them."""
 
 import warnings
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from threading import Lock
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -43,19 +44,29 @@ class Replayed:
 
     def __init__(self) -> None:
         self.recordings: dict[object, _Recording | None] = {}
-        self.pool = torch.cuda.graph_pool_handle()
+        self.pool: Any = None
+        self.lock = Lock()  # A recording has one set of inputs.
         self.has_failed = False
 
     def __call__(self, function: Callable[..., Tensor], *inputs: Tensor) -> Tensor:
+        with self.lock, torch.cuda.device(inputs[0].device):
+            return self._call(function, inputs)
+
+    def _call(
+        self, function: Callable[..., Tensor], inputs: Sequence[Tensor]
+    ) -> Tensor:
         if self.has_failed:
             return function(*inputs)
-        shapes = tuple(tensor.shape for tensor in inputs)
+        shapes = tuple((tensor.shape, tensor.dtype) for tensor in inputs)
         if shapes not in self.recordings:
             if len(self.recordings) < MAX_GRAPHS:
                 self.recordings[shapes] = None
             return function(*inputs)
         if (recording := self.recordings[shapes]) is None:
-            graph, held = torch.cuda.CUDAGraph(), [t.clone() for t in inputs]
+            with torch.inference_mode(False):  # A later call may be outside it.
+                held = [tensor.clone() for tensor in inputs]
+            self.pool = self.pool or torch.cuda.graph_pool_handle()
+            graph = torch.cuda.CUDAGraph()
             stream = torch.cuda.current_stream()
             try:
                 # The loader's thread goes on pinning memory meanwhile.

@@ -43,15 +43,7 @@ def is_small(x: Tensor, growth: float) -> bool:
 
 
 def _chunks(x: Tensor, growth: float) -> float:
-    _keep_freed_memory()
     return x.numel() * compute_dtype(x).itemsize * growth / CHUNK_BYTES
-
-
-@cache
-def _keep_freed_memory() -> None:
-    # glibc returns free memory to the system beyond twice the largest block it has
-    # seen freed, up to 32 MB. Seeing one now spares refaulting it in every layer.
-    torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")
 
 
 @cache

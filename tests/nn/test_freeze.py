@@ -246,6 +246,20 @@ def adds_other_shapes(self, x):
     return (row + self.conv(x)).relu().sum() + (whole + self.conv(x[:1])) + 1
 
 
+class Keeper(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.last = torch.zeros(())
+
+    def forward(self, x):
+        self.last = x.mean()
+        return x
+
+
+def reads_what_a_child_kept(self, x):
+    return self.keeper(self.conv(x)) + self.keeper.last
+
+
 def normalises_after_adding(self, x):
     h = self.conv(x) + x
     return self.norm(h.flatten(0, -2)).view_as(h)
@@ -257,7 +271,7 @@ def normalises_after_adding(self, x):
         *(branches_on_values, looks_at_types, counts_calls, counts_in_a_buffer),
         *(keeps_its_last_input, keeps_a_log, draws_noise, fills_a_new_tensor),
         *(mixes_people, uses_a_result_twice, adds_in_place, adds_other_shapes),
-        normalises_after_adding,
+        *(normalises_after_adding, reads_what_a_child_kept),
     ],
 )
 @pytest.mark.usefixtures("route")
@@ -265,7 +279,7 @@ def normalises_after_adding(self, x):
 def test_odd_code_computes_what_it_did(forward):
     model = type("Odd", (nn.Module,), {"forward": forward})()
     model.conv, model.norm = TemporalConv(3, 3, 3), nn.BatchNorm1d(3)
-    model.calls = model.last = 0
+    model.calls, model.last, model.keeper = 0, 0, Keeper()
     model.register_buffer("count", torch.zeros(()))
     results = []
     for own in freeze(randomize(model).eval()), model:

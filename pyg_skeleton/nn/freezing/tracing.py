@@ -21,6 +21,7 @@ from pyg_skeleton.nn.freezing.lowering import LAYERS, is_layer, is_watched, lowe
 
 # With these, code would take a stand-in for something else, or act on each call.
 _UNTRACEABLE = {"isinstance", "is_tensor", "hasattr", "type", "print", "random"}
+_UNTRACEABLE |= {"autocast", "enable_grad"}
 
 
 class TraceError(Exception):
@@ -64,6 +65,7 @@ def trace(module: Module, args: tuple, kwargs: dict[str, Any]) -> fx.GraphModule
             traced.append(own)
         else:
             own._compiled_call_impl = partial(tracer.call, original)
+            _forget_records(own)
     if not (is_layer(module) or _is_pure(module)):
         raise TraceError
     given = [tracer.input(at, own) for at, own in enumerate([*args, *kwargs.values()])]
@@ -157,6 +159,14 @@ class _Tracer(fx.proxy.GraphAppendingTracer):
 def is_fixed(argument: object) -> bool:
     """Whether an argument's value is a part of the graph."""
     return argument is None or isinstance(argument, bool | str)
+
+
+def _forget_records(module: Module) -> None:
+    """What a module keeps from its last call must not become a constant."""
+    if not type(module).__module__.startswith(("torch", "pyg_skeleton")):
+        for name, own in list(vars(module).items()):
+            if name[0] != "_" and isinstance(own, Tensor | list | dict | None):
+                delattr(module, name)
 
 
 def _is_pure(module: Module) -> bool:

@@ -1,8 +1,7 @@
 """The model file: weights as safetensors, and all else as JSON in its metadata."""
 
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping
 from pathlib import Path
 from threading import get_ident
 from typing import Any
@@ -17,16 +16,6 @@ from torch.nn.modules.module import register_module_parameter_registration_hook
 from pyg_skeleton._utils.files import PathArg, check_version, write_whole
 from pyg_skeleton.layout import Layout
 from pyg_skeleton.runs.member import Member
-from pyg_skeleton.models import NETWORKS, SkeletonNetwork
-from pyg_skeleton.transforms import (
-    FitLength,
-    Loop,
-    MainPeople,
-    NormalizeRange,
-    NormalizeScale,
-    SkeletonTransform,
-)
-from pyg_skeleton.transforms.describe import build_step, describe_step
 
 LOAD_ERRORS = SafetensorError, KeyError, TypeError, AttributeError, RuntimeError
 MAX_SIZE = 10**6

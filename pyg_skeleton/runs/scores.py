@@ -5,13 +5,10 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
-from zipfile import BadZipFile
-from zlib import error as ZlibError
 
 import numpy as np
-from numpy.lib.npyio import NpzFile
 
-from pyg_skeleton._utils.arrays import NPZ_ERRORS, class_numbers, open_npz
+from pyg_skeleton._utils.arrays import NPZ_ERRORS, open_npz
 from pyg_skeleton._utils.classes import numbered
 from pyg_skeleton._utils.files import PathArg, check_version, reading, write_whole
 

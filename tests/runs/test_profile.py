@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 
 import pyg_skeleton.transforms as T
 from pyg_skeleton import Recognizer
-from pyg_skeleton.runs.member import Member
 from pyg_skeleton.datasets import Splits
 from pyg_skeleton.io import read, read_recording
 from pyg_skeleton.io.axes import axes_matrix, axes_text
 from pyg_skeleton.models import GSTN
+from pyg_skeleton.runs.member import Member
 from pyg_skeleton.runs.profile import MismatchWarning
 from pyg_skeleton.training import RECIPES, train
 from pyg_skeleton.training.evaluation import warn_of_mismatch
@@ -25,7 +25,9 @@ from tests import actors, writers
 from tests.actors import ACTIONS, COCO, QUICK, QUICK_OPTIONS, act, clip, save, tracks
 from tests.helpers import CHAIN, TINY, TINY_OPTIONS, randomize
 
-pytestmark = pytest.mark.filterwarnings("error::pyg_skeleton.runs.profile.MismatchWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "error::pyg_skeleton.runs.profile.MismatchWarning"
+)
 ALL = range(20)
 
 

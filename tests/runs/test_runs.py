@@ -15,10 +15,10 @@ from safetensors.torch import load_file
 
 import pyg_skeleton.transforms as T
 from pyg_skeleton import Recognizer, SkeletonData
-from pyg_skeleton.runs.member import Member
 from pyg_skeleton.datasets import NTU, Splits
 from pyg_skeleton.models import GSTN
 from pyg_skeleton.runs.folder import Run
+from pyg_skeleton.runs.member import Member
 from pyg_skeleton.training import RECIPES, Recipe, evaluate, find_recipe, train
 from pyg_skeleton.training.viewpoint import find_axes
 from tests.helpers import CHAIN, TINY, TINY_OPTIONS, on_cpu_only, random_clip

@@ -14,15 +14,15 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
 from pyg_skeleton import Recognizer
-from pyg_skeleton.datasets import SkeletonFolder, Splits, caching
 from pyg_skeleton._utils.devices import pick_device
 from pyg_skeleton._utils.files import ReadError
+from pyg_skeleton.datasets import SkeletonFolder, Splits, caching
 from pyg_skeleton.models import STGCN
+from pyg_skeleton.nn.fast.replay import Replayed
 from pyg_skeleton.runs.folder import Run
 from pyg_skeleton.training import Optimization, fit, train
-from pyg_skeleton.nn.fast.replay import Replayed
 from tests import actors, writers
-from tests.helpers import CHAIN, TINY, TINY_OPTIONS, on_cpu_only, random_clip, randomize
+from tests.helpers import CHAIN, TINY, TINY_OPTIONS, on_cpu_only, random_clip
 
 APART = replace(TINY, stacked=False, epochs=1)
 

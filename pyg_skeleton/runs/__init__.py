@@ -1,0 +1,1 @@
+"""What is stored: the model file, the run folder and scores."""

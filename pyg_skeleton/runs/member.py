@@ -1,0 +1,76 @@
+"""One network of a model, with its preprocessing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from pyg_skeleton.data import SkeletonData
+from pyg_skeleton.layout import Layout
+from pyg_skeleton.models import NETWORKS, SkeletonNetwork
+from pyg_skeleton.nn.freezing.fresh import FreshlyFrozen
+from pyg_skeleton.transforms import FitLength, MainPeople, SkeletonTransform
+from pyg_skeleton.transforms.base import Chain
+from pyg_skeleton.transforms.describe import build_step, describe_step
+
+
+@dataclass(frozen=True)
+class Member:
+    """A network, the steps that make its input from a raw clip, and its weight in
+    the mean of a recognizer's logits."""
+
+    network: SkeletonNetwork
+    steps: Sequence[SkeletonTransform]
+    weight: float = 1.0
+
+    def prepare(self, clip: SkeletonData) -> SkeletonData:
+        return Chain(self.steps)(clip)
+
+    @cached_property
+    def logits(self) -> FreshlyFrozen:
+        """Called like the network, on a batch of prepared clips."""
+        return FreshlyFrozen(self.network)
+
+    @property
+    def people(self) -> int | None:
+        """How many of a clip's people count; ``None`` if all do."""
+        return min(
+            (s.count for s in self.steps if isinstance(s, MainPeople)), default=None
+        )
+
+    @property
+    def ignores_unit(self) -> bool:
+        return any(step.role == "scale" for step in self.steps)
+
+    @property
+    def keeps_speed(self) -> bool:
+        """Whether a short clip is filled up, where otherwise it is stretched."""
+        return any(step.role == "fill" for step in self.steps)
+
+    @property
+    def zero_filled_length(self) -> int:
+        """The length that a short clip is filled up to with empty frames, or 0."""
+        fitting = (step for step in self.steps if isinstance(step, FitLength))
+        return max((s.num_frames for s in fitting if s.fill == "zeros"), default=0)
+
+    def describe(self) -> dict[str, Any]:
+        """Everything but the layout and the network's tensors, as plain data."""
+        names = {cls: name for name, cls in NETWORKS.items()}
+        if type(self.network) not in names:
+            raise ValueError(
+                f"A model file holds one of {list(NETWORKS)}, and no "
+                f"{type(self.network).__name__}"
+            )
+        return {
+            "network": names[type(self.network)],
+            "arguments": self.network.arguments,
+            "steps": [describe_step(step) for step in self.steps],
+            "weight": self.weight,
+        }
+
+    @classmethod
+    def build(cls, description: dict[str, Any], layout: Layout) -> "Member":
+        """The described member, with fresh weights."""
+        network = NETWORKS[description["network"]](layout, **description["arguments"])
+        steps = [build_step(step) for step in description["steps"]]
+        return cls(network, steps, float(description["weight"]))

@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
+from itertools import cycle, islice
 
 import numpy as np
 import psutil
@@ -18,10 +19,14 @@ import pyg_skeleton.transforms as T
 from benchmarks import peer
 from benchmarks.test_networks import FRAMES, build, runner
 from pyg_skeleton.data import dense_batch
-from pyg_skeleton.datasets import NTU, generate_ntu
+from pyg_skeleton.datasets import NTU, Splits, generate_ntu
 from pyg_skeleton.io import read
-from pyg_skeleton.training import Optimization, fit
-from pyg_skeleton.training.loading import Inputs
+from pyg_skeleton.training import Optimization, Recipe, fit
+from pyg_skeleton.training.loading import Inputs, load, shuffled_tasks
+from pyg_skeleton.training.plan import plan_networks
+from pyg_skeleton.training.processes import Processes
+from pyg_skeleton.training.run_data import RunData
+from pyg_skeleton.training.step import TrainingStep
 
 CLIPS, BATCH = 500, 16
 TRANSFORM = T.Compose(
@@ -189,3 +194,18 @@ def test_epoch(race, dataset):
     }
     title = f"an ST-GCN epoch of {len(clips)} clips, {precision}"
     race(contestants, {"kind": "pair", "device": device, "title": title}, memory=False)
+
+
+def test_augmentation(race, folder, tmp_path):
+    """The default recipe's batches, beside its steps."""
+    data = Splits.open(folder, cache_dir=tmp_path, log=False)
+    clips, recipe = RunData.of(data, 0, None, None), Recipe(flip=True)
+    (plan,) = plan_networks(recipe, clips, None).values()
+    split, processes = plan.splits(clips)["train"], Processes(torch.device("cpu"))
+    tasks = cycle(shuffled_tasks(split, recipe.batch_size, processes, 0, 1))
+    loaded = load(split, tasks, processes.device, 0, repeats=True)
+    *_, batch = islice(loaded, len(split) // recipe.batch_size)  # The first epoch.
+    step = TrainingStep(plan.member.network, recipe, processes)
+    contestants = {"a step": lambda: step(batch, 0.01), "loading": lambda: next(loaded)}
+    case = {"kind": "pair", "title": "a batch of the default recipe"}
+    race(contestants, case, seconds=3, memory=False)

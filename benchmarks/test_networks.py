@@ -8,6 +8,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks import measure, peer
 from benchmarks.plain import PlainNetwork
+from benchmarks.plain_channelwise import PlainChannelwise
 from pyg_skeleton import Layout, models
 from pyg_skeleton.nn import freeze
 from pyg_skeleton.training import Optimization
@@ -18,7 +19,8 @@ from pyg_skeleton.training.step import TrainingStep
 FRAMES, CLASSES = 100, 60
 # The number of people in each clip. On a GPU there are four times as many clips.
 WORKLOADS = {"NTU mix": [2] * 3 + [1] * 13, "two people": [2] * 16, "one clip": [1]}
-NETWORKS = ["STGCN", "STGCNPlusPlus", "GSTN"]
+CHANNELWISE = ["CTRGCN", "DGSTGCN"]
+NETWORKS = ["STGCN", "STGCNPlusPlus", "GSTN", *CHANNELWISE]
 WORK = ["training", "inference"]
 
 
@@ -59,7 +61,7 @@ def runner(model, batch, work, precision, compiled=False):
     if work == "training":
         settings = Optimization(precision=precision, compile=compiled)
         step = TrainingStep(model, settings, Processes(torch.device(device)))
-        return lambda: step(batch, lr=1e-3)
+        return lambda: step(batch, 0.01)
     model.eval()
     if compiled:
         model.compile(mode="reduce-overhead" if device == "cuda" else None)
@@ -110,7 +112,9 @@ def floor(model, batch, work, precision):
 def compare(race, device, name, work, precision, workloads, compiled):
     torch.compiler.reset()
     model = calibrated(build(name))
-    if name != "GSTN" and peer.INSTALLED:
+    if name in CHANNELWISE:
+        source, network = "plain PyTorch", PlainChannelwise(name.lower())
+    elif name != "GSTN" and peer.INSTALLED:
         source, network = "mmaction2", peer.PeerNetwork(name)
     elif name != "STGCNPlusPlus":
         source, network = "plain PyTorch", PlainNetwork(model)
@@ -153,7 +157,7 @@ def test_batches(race, full, device, name, work, precision):
     compare(race, device, name, work, precision, ["NTU mix", "two people"], compiled)
 
 
-@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize("name", NETWORKS[:3])
 def test_latency(race, full, device, name):
     compare(race, device, name, "inference", "float32", ["one clip"], compiled=full)
 

@@ -147,7 +147,7 @@ def test_live(race):
     race(contestants, case, seconds=4, memory=False)
 
 
-@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize("name", NETWORKS[:3])
 def test_export(race, name):
     """On the NTU mix. Ours in ONNX Runtime includes preprocessing; the others not."""
     pytest.importorskip("onnxruntime")

@@ -188,6 +188,22 @@ def node_attention(folder, image):
     ]
 
 
+def channelwise(folder):
+    runs = {"CTR-GCN": Run(folder / "ctrgcn"), "DG-STGCN": Run(folder / "dgstgcn")}
+    rows = [
+        [title, *with_error(run.metrics), f"{run.metrics['seconds'] / 60:.0f}"]
+        for title, run in runs.items()
+    ]
+    return [
+        "## CTR-GCN and DG-STGCN",
+        prose(f"""
+        Ten blocks of half width each, on joints, under the same recipe and with one
+        seed. Published figures for the full-size CTR-GCN on joints are about 94.
+        {trained_on(runs.values())}"""),
+        table(["Network", "Accuracy", "Without duplicates", "Minutes"], rows),
+    ]
+
+
 def verdict(runs):
     """Each row against the first, by the noise of all rows' seeds together."""
     accuracies = {
@@ -215,4 +231,5 @@ def write_page(folder, page):
         *ablations(folder),
     ]
     parts += node_attention(folder, page.with_suffix(".png"))
+    parts += channelwise(folder)
     page.write_text("\n\n".join(parts) + "\n", "utf-8")

@@ -48,6 +48,11 @@ ATTENTION = {
     name: replace(HALF, network=name, arguments=NINE_BLOCKS)
     for name in ("stgcn", "nastgcn")
 }
+TEN_BLOCKS = {"widths": (32, 32, 32, 32, 64, 64, 64, 128, 128, 128)}
+CHANNELWISE = {
+    name: replace(HALF, network=name, arguments=TEN_BLOCKS)
+    for name in ("ctrgcn", "dgstgcn")
+}
 
 
 FULL = Recipe(
@@ -70,3 +75,4 @@ def seeded(recipes):
 
 
 RUNS = STREAMS | seeded({"default": Recipe()}) | seeded(ATTENTION) | seeded(ABLATIONS)
+RUNS |= CHANNELWISE

@@ -11,6 +11,7 @@ from torch_geometric.explain import Explainer, GNNExplainer
 
 from pyg_skeleton.data import SkeletonData
 from pyg_skeleton.models import GSTN, STGCN, SkeletonNetwork
+from pyg_skeleton.models.registry import part_of
 from pyg_skeleton.nn import GSTConv, NodeAttention
 
 
@@ -21,8 +22,15 @@ def class_activation(model: SkeletonNetwork, clip: SkeletonData, target: int) ->
     T' is the length after the strides. The mean is the logit less its bias; with
     ``person_slots``, once the empty slots are counted too.
     """
-    features = _evaluating(model).forward_features(_input(model, clip))
-    return (features @ model.head.weight[target]).cpu()
+    model, purpose = _evaluating(model), "An activation map"
+    features = part_of(model, "forward_features", purpose)(_input(model, clip))
+    weight = getattr(part_of(model, "head", purpose), "weight", torch.empty(0))
+    if features.dim() != 4 or weight.shape[1:] != features.shape[3:]:
+        raise ValueError(
+            f"{purpose} needs features as [people, frames, joints, channels], and a "
+            "linear 'head' on those channels"
+        )
+    return (features[: clip.num_people] @ weight[target]).cpu()
 
 
 def attention_maps(model: SkeletonNetwork, clip: SkeletonData) -> Tensor:
@@ -58,7 +66,7 @@ def _returned(
     with ExitStack() as hooks:
         for layer in layers:
             hooks.enter_context(layer.register_forward_pre_hook(ask))
-        model.forward_features(_input(model, clip))
+        model(x := _input(model, clip), x.new_zeros(len(x), dtype=torch.long), 1)
     return found
 
 
@@ -72,7 +80,7 @@ def _input(model: SkeletonNetwork, clip: SkeletonData) -> Tensor:
         raise ValueError(f"The model is for {model.layout}, the clip {clip.layout}")
     if clip.person_batch().unique().tolist() != [0]:
         raise ValueError("Explain one clip at a time, with somebody in it")
-    return clip.dense().to(model.head.weight)
+    return clip.dense().to(next(model.parameters()))
 
 
 class ExplainableNetwork(Module):
@@ -93,8 +101,8 @@ class ExplainableNetwork(Module):
         super().__init__()
         if not isinstance(model, GSTN | STGCN):
             raise ValueError(
-                f"{type(model).__name__} has no bones to score: its graph is learned, "
-                "with a weight for every pair of joints"
+                f"{type(model).__name__} has no bones to score: that needs a fixed "
+                "graph of bones, as GSTN and ST-GCN have, and not a learned one"
             )
         if isinstance(model, STGCN) and model.max_hop > 1:
             raise ValueError(

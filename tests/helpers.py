@@ -5,6 +5,7 @@ import torch_geometric.typing
 from hypothesis import strategies as st
 
 from pyg_skeleton import Layout, SkeletonData
+from pyg_skeleton.models import NETWORKS
 from pyg_skeleton.training import Recipe
 
 needs_scatter = pytest.mark.skipif(
@@ -20,6 +21,7 @@ KERNELS = [
 on_cpu_only = pytest.mark.skipif(
     torch.cuda.is_available(), reason="runs repeat exactly on a CPU only"
 )
+BUILT_IN = dict(NETWORKS)  # Before any test registers its own.
 TINY = Recipe(
     epochs=2, batch_size=8, frames=8, network="gstn", arguments={"widths": (8,)}
 )

@@ -92,3 +92,16 @@ def noisy_scores(streams, clips, classes, seed, skill=2.0):
     values = noise[0] + noise[1:]
     values[:, np.arange(clips), y] += skill
     return values, y
+
+
+def channelwise_loop(conv, x, edge_index, edge_type, weight):
+    """``x`` is ``[P, T, V, C]`` and ``weight`` is ``[P, E, F]``."""
+    out, bias = x.new_zeros(*x.shape[:-1], conv.out_channels), conv.bias
+    for edge, (source, target) in enumerate(edge_index.t().tolist()):
+        k, own = edge_type[edge], weight[:, None, edge]
+        if conv.weigh == "input":
+            out[:, :, target] += (own * x[:, :, source]) @ conv.weight[k].t()
+        else:
+            value = x[:, :, source] @ conv.weight[k].t()
+            out[:, :, target] += own * (value + bias.view(-1, conv.out_channels)[k])
+    return out + bias if conv.weigh == "input" else out

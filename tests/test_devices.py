@@ -8,7 +8,7 @@ from torch_geometric.data import Batch
 
 import pyg_skeleton.transforms as T
 from pyg_skeleton.datasets import NTU
-from pyg_skeleton.models import GSTN, NASTGCN, STGCN, STGCNPlusPlus
+from pyg_skeleton.models import CTRGCN, DGSTGCN, GSTN, NASTGCN, STGCN, STGCNPlusPlus
 from pyg_skeleton.nn import GSTConv, PartitionConv, freeze
 from pyg_skeleton.training import Optimization, fit
 from pyg_skeleton.training.loading import Inputs
@@ -27,7 +27,9 @@ from tests.oracles import gst_loop, partition_loop
 
 HERE = "cuda" if torch.cuda.is_available() else "cpu"
 pytestmark = pytest.mark.parametrize("device", [HERE])
-every_model = pytest.mark.parametrize("cls", [GSTN, STGCN, NASTGCN, STGCNPlusPlus])
+every_model = pytest.mark.parametrize(
+    "cls", [GSTN, STGCN, NASTGCN, STGCNPlusPlus, CTRGCN, DGSTGCN]
+)
 
 
 @pytest.mark.usefixtures("float64")

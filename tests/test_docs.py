@@ -47,3 +47,13 @@ def test_compose_layers_example(generated, tmp_path, capsys):
     example["main"](tmp_path, epochs=12)
     accuracy = re.search(r"([\d.]+)% \(generated", capsys.readouterr().out)
     assert float(accuracy[1]) > 40  # Chance is 10.
+
+
+def test_own_network_example(tmp_path, capsys):
+    onnx = pytest.importorskip("onnx")
+    script = ROOT / "examples" / "own_network.py"
+    assert len(script.read_text().splitlines()) < 80
+    runpy.run_path(str(script), run_name="demo")["main"](tmp_path)
+    accuracy = re.search(r"([\d.]+)% \(generated", capsys.readouterr().out)
+    assert float(accuracy[1]) > 40  # Chance is 10.
+    onnx.checker.check_model(tmp_path / "gated.onnx")

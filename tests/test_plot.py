@@ -15,19 +15,19 @@ from pyg_skeleton import Layout, Recognizer, SkeletonData, explain, plot
 from pyg_skeleton._utils import extras
 from pyg_skeleton._utils.classes import titles
 from pyg_skeleton.datasets import NTU
-from pyg_skeleton.models import GSTN, NASTGCN, NETWORKS, STGCN
+from pyg_skeleton.models import GSTN, NASTGCN, STGCN
 from pyg_skeleton.plot.skeleton import SIDES, View
 from pyg_skeleton.runs.member import Member
 from pyg_skeleton.runs.scores import Scores
 from pyg_skeleton.training import train
 from tests import actors, writers
-from tests.helpers import AWKWARD, CHAIN, TINY, random_clip, randomize
+from tests.helpers import AWKWARD, BUILT_IN, CHAIN, TINY, random_clip, randomize
 
 CLASSES = [r"$\oops$", "_b", "c"]
 
 
 def network(cls, **options):
-    return randomize(cls(AWKWARD, 3, widths=(6, 12), **options)).eval()
+    return randomize(cls(AWKWARD, 3, widths=(8, 12), **options)).eval()
 
 
 def recognizer(cls):
@@ -36,9 +36,9 @@ def recognizer(cls):
     )
 
 
-@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize("name", BUILT_IN)
 def test_activation_averages_to_the_logit_less_its_bias(name):
-    model, clip = network(NETWORKS[name]), random_clip(AWKWARD, 2, 8)
+    model, clip = network(BUILT_IN[name]), random_clip(AWKWARD, 2, 8)
     for target in range(3):
         values = explain.class_activation(model, clip, target)
         assert values.shape == (2, 4, 7)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import typer
 
 from pyg_skeleton.cli import convert, evaluate, export, fuse, plot, predict, train
+from pyg_skeleton.cli.imports import import_all, with_imports
 from pyg_skeleton.cli.output import complain
 
 app = typer.Typer(
@@ -27,6 +28,9 @@ for command in (
     convert.convert,
 ):
     app.command(no_args_is_help=True)(command)
+for info in *app.registered_commands, *plot.plot.registered_commands:
+    info.callback = info.callback and with_imports(info.callback)
+app.callback()(import_all)
 app.add_typer(plot.plot, name="plot")
 
 

@@ -15,7 +15,7 @@ def convert(
         Option(
             help="Its preprocessing: pyskl-3d, pyskl-2d, pyskl-3d-vanilla, "
             "pyskl-2d-vanilla, pyskl-hand (these serve for mmaction2 too), "
-            "stgcn-ntu, stgcn-kinetics or 2s-agcn."
+            "stgcn-ntu, stgcn-kinetics, 2s-agcn, ctrgcn or dgstgcn."
         ),
     ],
     stream: Annotated[str, Option(help="joint, bone, joint_motion or bone_motion.")],

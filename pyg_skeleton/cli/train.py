@@ -11,7 +11,10 @@ def train(
     out: Annotated[Path, Option(help="The run folder to write.")],
     recipe: Annotated[
         str | None,
-        Option(help="default, gstn-ntu, gstn-ucla, nastgcn, or a JSON file."),
+        Option(
+            help="default, gstn-ntu, gstn-ucla, nastgcn, ctrgcn-ntu, dgstgcn-ntu, "
+            "or a JSON file."
+        ),
     ] = None,
     layout: options.Layout = None,
     channels: options.Channels = None,
@@ -24,7 +27,8 @@ def train(
     protocol: options.Protocol = None,
     skip_bad: options.SkipBad = False,
     network: Annotated[
-        str | None, Option(help="gstn, stgcn, nastgcn or stgcn++.")
+        str | None,
+        Option(help="gstn, stgcn, nastgcn, stgcn++, ctrgcn, dgstgcn, or your own."),
     ] = None,
     widths: Annotated[
         str | None, Option(help="Each block's channels, such as 32,64,128.")
@@ -41,6 +45,10 @@ def train(
     epochs: Annotated[int | None, Option()] = None,
     batch_size: Annotated[int | None, Option(help="Over all processes.")] = None,
     lr: Annotated[float | None, Option(help="The highest learning rate.")] = None,
+    optimizer: Annotated[str | None, Option(help="sgd or adamw.")] = None,
+    class_weights: Annotated[
+        str | None, Option(help="balanced, to weigh rare classes up.")
+    ] = None,
     flip: Annotated[bool | None, Option(help="Mirror half of the clips.")] = None,
     people: Annotated[
         int | None,
@@ -74,7 +82,7 @@ def train(
     if init and (network or widths or streams or frames or stacked is not None):
         raise ValueError("With --init, the network, streams and frames are the model's")
     changes = dict(  # noqa: C408
-        network=network and network.lower().replace("-", ""),
+        network=network,
         widths=options.whole_numbers("--widths", widths) if widths else None,
         streams=streams and options.streams(streams),
         stacked=stacked,
@@ -82,6 +90,8 @@ def train(
         epochs=epochs,
         batch_size=batch_size,
         lr=lr,
+        optimizer=optimizer,
+        class_weights=class_weights,
         flip=flip,
         people=people,
         validation=validation,

@@ -1,11 +1,15 @@
 """The clips that one stage of training takes, with the checks that come before."""
 
+import copy
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import torch
+from torch.nn import Module
+from torch.nn.parameter import is_lazy
 
 from pyg_skeleton._utils.classes import canonical, numbered
 from pyg_skeleton.data import SkeletonData, dense_batch
@@ -37,6 +41,7 @@ class Selection:
         is only a count.
         """
         count = classes if isinstance(classes, int) else len(classes)
+        clips, transform = without_transform(clips)
         if isinstance(clips, SkeletonDataset):
             names, labels = clips.names, _labels(clips, classes)
             people = clips.num_people.tolist()
@@ -61,7 +66,7 @@ class Selection:
             warnings.warn(message, stacklevel=3)
         if len(set(names)) < len(names):  # Scores join by name.
             names = [f"{name}#{index}" for index, name in enumerate(names)]
-        whole = cls(clips, np.arange(len(names)), names, np.array(labels))
+        whole = cls(clips, np.arange(len(names)), names, np.array(labels), transform)
         return whole.where(np.array(people) > 0)
 
     def where(self, mask: np.ndarray) -> Self:
@@ -78,15 +83,36 @@ class Selection:
         places = np.linspace(0, len(self) - 1, min(count, len(self))).round()
         return load_clips(self.clips, self.rows[places.astype(int)], self.transform)
 
-    def check_fits(self, model: SkeletonNetwork) -> None:
+    def check_fits(self, model: Module) -> int:
+        """Tries the model on two clips, which sizes its lazy layers, and returns its
+        number of classes."""
         # A data set has one layout, and a list can mix them anywhere.
         uniform = isinstance(self.clips, SkeletonDataset) or self.transform is not None
         clips = self.sample(CLIPS_TRIED if uniform else len(self))
-        for layout in {clip.layout for clip in clips} - {model.layout}:
-            raise ValueError(f"The model is for {model.layout}, the clips are {layout}")
+        own = getattr(model, "layout", clips[0].layout)
+        for layout in {clip.layout for clip in clips} - {own}:
+            raise ValueError(f"The model is for {own}, the clips are {layout}")
         if len({clip.num_frames for clip in clips}) > 1:
             clips.sort(key=lambda clip: clip.num_frames)
-        model.check_input(dense_batch([clips[0], clips[-1]])[0])
+        x, person_batch = dense_batch([clips[0], clips[-1]])
+        if isinstance(model, SkeletonNetwork) and not any(
+            map(is_lazy, model.parameters())
+        ):
+            model.check_input(x)
+            return model.num_classes
+        like, modes = next(model.parameters()), [m.training for m in model.modules()]
+        with torch.no_grad():
+            logits = model.eval()(
+                x.to(like.device, like.dtype), person_batch.to(like.device), 2
+            )
+        for module, mode in zip(model.modules(), modes, strict=True):
+            module.training = mode
+        if len(shape := list(getattr(logits, "shape", []))) != 2 or shape[0] != 2:
+            raise ValueError(
+                f"{type(model).__name__} must return logits as [clips, classes]. For 2 "
+                f"clips it gave {shape or type(logits).__name__}"
+            )
+        return logits.size(1)
 
     def check_trained_in(self, train: "Selection", classes: Sequence[object]) -> None:
         for index in np.flatnonzero(~np.isin(self.y, train.y)):
@@ -120,6 +146,15 @@ class Selection:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+
+def without_transform(clips: Clips) -> tuple[Clips, Transform | None]:
+    """A data set's raw clips, and the transform that it has."""
+    if not isinstance(clips, SkeletonDataset) or clips.transform is None:
+        return clips, None
+    raw = copy.copy(clips)
+    raw.transform = None
+    return raw, clips.transform
 
 
 def load_clips(
@@ -156,3 +191,13 @@ def classes_of(clips: Clips, count: int) -> list[str] | int:
     """A data set's classes if it has this many, and otherwise only the count."""
     own = clips.classes if isinstance(clips, SkeletonDataset) else []
     return own if len(own) == count else count
+
+
+def classes_for(model: Module, clips: Clips) -> list[str] | int:
+    """As :func:`classes_of`, for a model that need not say how many it has."""
+    if not isinstance(count := getattr(model, "num_classes", None), int):
+        raw, transform = without_transform(clips)
+        rows = np.arange(len(clips))
+        with torch.random.fork_rng([]):
+            count = Selection(raw, rows, [], rows, transform).check_fits(model)
+    return classes_of(clips, count)

@@ -42,7 +42,14 @@ def preprocessing_graphs(
     )
     for steps in filter(None, stages):
         module, free = _Steps(steps, layout), {0: Dim.DYNAMIC, 1: Dim.DYNAMIC}
-        graphs.append(_export(module, nodes, [free, free]))
+        graphs.append(
+            _export(
+                module,
+                nodes,
+                [free, free],
+                [s for s in steps if type(s) is not _FromSlots],
+            )
+        )
         nodes, longer = module(*nodes), module(*longer)
     if nodes[0].shape != longer[0].shape:
         raise ValueError("Export needs a step that gives every clip one length")
@@ -53,7 +60,7 @@ def network_graph(network: SkeletonNetwork, x: Tensor) -> onnx.ModelProto:
     """From ``x``, ``person_batch`` and any vector with an entry a clip, to logits."""
     inputs = x, torch.arange(len(x)) % 2, torch.zeros(2)
     (module := _Network(network))(*inputs)  # It is traced on its first call.
-    return _export(module, inputs, [{0: Dim.DYNAMIC}] * 3)
+    return _export(module, inputs, [{0: Dim.DYNAMIC}] * 3, type(network).__name__)
 
 
 class _FromSlots(SkeletonTransform):
@@ -90,17 +97,24 @@ class _Network(Module):
 
 
 def _export(
-    module: Module, inputs: tuple[Tensor, ...], free: list[dict]
+    module: Module, inputs: tuple[Tensor, ...], free: list[dict], what: object
 ) -> onnx.ModelProto:
-    with torch.no_grad(), quiet():
-        program = torch.onnx.export(
-            module.eval(),
-            inputs,
-            dynamic_shapes=tuple(free),
-            opset_version=OPSET,
-            dynamo=True,
-            verbose=False,
-        )
+    try:
+        with torch.no_grad(), quiet():
+            program = torch.onnx.export(
+                module.eval(),
+                inputs,
+                dynamic_shapes=tuple(free),
+                opset_version=OPSET,
+                dynamo=True,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        cause = str(error.__cause__ or error).strip().splitlines()[0]
+        raise ValueError(
+            f"{what} cannot be exported. That needs operators that ONNX has, and no "
+            f"branch on values or on the number of people. The exporter says: {cause}"
+        ) from error
     assert program is not None
     return program.model_proto
 

@@ -20,6 +20,7 @@ from pyg_skeleton.transforms.toolboxes import (
     NormalizePixels,
     TiltAxes,
     ToolboxStream,
+    TrimEnds,
 )
 
 Steps = list[T.SkeletonTransform]
@@ -64,6 +65,15 @@ def _pyskl_hand(stream: str) -> Steps:
     return [NormalizePixels(), ToolboxStream(stream), T.FitLength(10)]
 
 
+def _ctrgcn(stream: str) -> Steps:
+    posed = [T.DropEmptyFrames(), T.Center(), TrimEnds()]
+    return [*posed, T.Resample(64), ToolboxStream(stream)]
+
+
+def _dgstgcn(stream: str) -> Steps:
+    return [T.DropEmptyFrames(), T.Center(), ToolboxStream(stream), T.FitLength(100)]
+
+
 def _vanilla(steps: Callable[..., Steps]) -> Callable[..., Steps]:
     """pyskl's plain ST-GCN is normalised as its others are, and then zero-filled."""
     return lambda *given: [*steps(*given)[:-1], T.FitLength(300, "zeros")]
@@ -77,6 +87,8 @@ PRESETS = {
     "pyskl-2d": Preset(_pyskl_2d, "coco17", 2, 100, needs_image=True),
     "pyskl-3d-vanilla": Preset(_vanilla(_pyskl_3d), "ntu25", 3, 100),
     "pyskl-2d-vanilla": Preset(_vanilla(_pyskl_2d), "coco17", 2, 100, needs_image=True),
+    "ctrgcn": Preset(_ctrgcn, "ntu25", 3, 100),
+    "dgstgcn": Preset(_dgstgcn, "ntu25", 3, 100),
     "pyskl-hand": Preset(_pyskl_hand, "hand21", 2, 10, person_slots=1),
 }
 
@@ -91,7 +103,8 @@ def convert(
     person_slots: int | None = None,
     adaptive: str | None = None,
 ) -> Recognizer:
-    """A recognizer from a checkpoint of official ST-GCN, pyskl or mmaction2.
+    """A recognizer from a checkpoint of official ST-GCN or CTR-GCN, pyskl or
+    mmaction2.
 
     Args:
         checkpoint: The file. None of its code runs.

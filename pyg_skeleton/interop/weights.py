@@ -1,4 +1,4 @@
-"""Networks from the weights of official ST-GCN, pyskl and mmaction2."""
+"""Networks from the weights of official ST-GCN and CTR-GCN, pyskl and mmaction2."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -7,20 +7,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from pyg_skeleton.interop import channelwise
+from pyg_skeleton.interop.named_tensors import Weights
 from pyg_skeleton.layout import Layout
-from pyg_skeleton.models import STGCN, STGCNPlusPlus
+from pyg_skeleton.models import STGCN, SkeletonNetwork, STGCNPlusPlus
 from pyg_skeleton.nn import MultiScaleConv
 
-# Official ST-GCN's names and the toolboxes' prefixes, brought to one spelling.
-_SPELLINGS = [
-    (r"^(module\.)?(backbone\.)?", ""),
-    (r"^(fcn|cls_head\.fc_cls|cls_head\.fc)\.", "head."),
-    (r"^edge_importance\.(\d+)$", r"gcn.\1.gcn.PA"),
-    (r"^(st_gcn_networks\.\d+)\.tcn\.0\.", r"\1.gcn.bn."),
-    (r"^(st_gcn_networks\.\d+)\.(tcn\.2|residual\.0)\.", r"\1.\2.conv."),
-    (r"^(st_gcn_networks\.\d+)\.(tcn\.3|residual\.1)\.", r"\1.\2.bn."),
-    (r"^st_gcn_networks\.(\d+\.[a-z]+)(\.\d)?\.", r"gcn.\1."),
-]
 # Where each of our block's modules has its weights. Several are concatenated.
 _BLOCK = {
     "graph_conv": ["gcn.conv"],
@@ -50,17 +42,19 @@ def from_state_dict(
     person_slots: int = 2,
     strides: Sequence[int] | None = None,
     adaptive: str | None = None,
-) -> STGCN | STGCNPlusPlus:
+) -> SkeletonNetwork:
     """The network, in evaluation mode, that gives the same logits as these weights.
 
     Sizes and the adjacency come from the weights. The input must be preprocessed
     as it was for training, which the weights do not record.
 
     Args:
-        state_dict: The weights of official ST-GCN, or of a pyskl or mmaction2
-            ST-GCN or ST-GCN++; or a checkpoint with them under ``"state_dict"``.
+        state_dict: The weights of official ST-GCN or CTR-GCN, or of a pyskl or
+            mmaction2 ST-GCN, ST-GCN++ or DG-STGCN; or a checkpoint with them under
+            ``"state_dict"``.
         layout: The layout that they were trained on.
         person_slots: The number of people that training padded each clip to.
+            CTR-GCN's weights tell it.
         strides: The temporal stride of each block. (default: 2 in each block
             that has a projected residual, otherwise 1)
         adaptive: Whether a learned ``PA`` multiplies the graph (``"importance"``) or is
@@ -71,11 +65,13 @@ def from_state_dict(
     """
     if person_slots < 1:
         raise ValueError(f"'person_slots' must be at least 1 (got {person_slots})")
-    weights = _Weights(state_dict.get("state_dict", state_dict))
+    weights = Weights(state_dict.get("state_dict", state_dict))
     if adaptive not in (None, "importance", "offset"):
         raise ValueError(
             f"'adaptive' must be 'importance' or 'offset' (got {adaptive!r})"
         )
+    if "gcn.0.gcn.alpha" in weights:
+        return channelwise.load(weights, layout, person_slots, strides)
     if "gcn.0.gcn.A" in weights and "gcn.0.gcn.PA" in weights:
         _fold_graphs(weights, adaptive or _find_adaptive(weights))
     model = _build(weights, layout, person_slots, strides)
@@ -97,67 +93,7 @@ def from_state_dict(
     return model.eval()
 
 
-class _Weights:
-    """Tensors by their common spelling, and a record of which were used."""
-
-    def __init__(self, state_dict: Mapping[str, Any]) -> None:
-        self.tensors: dict[str, Tensor] = {}
-        self.unused: dict[str, str] = {}
-        for original, value in state_dict.items():
-            key = original
-            for pattern, replacement in _SPELLINGS:
-                key = re.sub(pattern, replacement, key)
-            if key in self.tensors:
-                raise ValueError(f"{original!r} repeats {self.unused[key]!r}")
-            self.tensors[key], self.unused[key] = value, original
-
-    def __contains__(self, key: str) -> bool:
-        return key in self.tensors
-
-    def __getitem__(self, key: str) -> Tensor:
-        if not isinstance(self.tensors.get(key), Tensor):
-            raise ValueError(
-                f"These weights lack the tensor {key!r} (in pyskl's spelling), so "
-                "they are not a whole ST-GCN or ST-GCN++ with these strides"
-            )
-        self.unused.pop(key, None)
-        return self.tensors[key].detach().to("cpu", torch.get_default_dtype())
-
-    def shaped(self, key: str, shape: Sequence[int]) -> Tensor:
-        if list(self[key].shape) != list(shape):
-            raise ValueError(
-                f"{key!r} has the shape {list(self[key].shape)}, not {list(shape)}"
-            )
-        return self[key]
-
-    def copy(self, keys: list[str], out: Tensor, by_partition: bool = False) -> None:
-        if keys[0].endswith("num_batches_tracked"):  # Old files lack it.
-            for key in filter(self.__contains__, keys):
-                out.copy_(self[key])
-            return
-        value = torch.cat([self[key] for key in keys])
-        found = list(value.shape)
-        if value.dim() == 4:  # [out, in, time, 1]
-            value = value.squeeze(3).transpose(1, 2)
-        if by_partition:
-            out = out.transpose(0, 1) if out.dim() == 3 else out
-            if value.numel() == out.numel() and len(value) == out.shape[:2].numel():
-                value = value.reshape(out.shape)
-        if value.squeeze().shape != out.squeeze().shape:
-            raise ValueError(
-                f"{keys[0]!r} has the shape {found}, which does not fit the network "
-                "that the other weights describe"
-            )
-        out.copy_(value.reshape(out.shape))
-
-    def check_all_used(self) -> None:
-        if left := list(self.unused.values()):
-            raise ValueError(
-                f"{len(left)} keys are no part of an ST-GCN or ST-GCN++: {left[:10]}"
-            )
-
-
-def _find_adaptive(weights: _Weights) -> str:
+def _find_adaptive(weights: Weights) -> str:
     """Off the graph, an importance starts at one and only decays, so its entries stay
     alike. An offset starts at zero, and they part."""
     pairs = [
@@ -181,7 +117,7 @@ def _find_adaptive(weights: _Weights) -> str:
     )
 
 
-def _fold_graphs(weights: _Weights, adaptive: str) -> None:
+def _fold_graphs(weights: Weights, adaptive: str) -> None:
     """Into the form that our networks have: ST-GCN++ one learned matrix, and ST-GCN
     a graph with a factor for each edge."""
     is_dense = "gcn.0.tcn.transform.0.weight" in weights
@@ -196,29 +132,16 @@ def _fold_graphs(weights: _Weights, adaptive: str) -> None:
 
 
 def _build(
-    weights: _Weights, layout: Layout, person_slots: int, strides: Sequence[int] | None
+    weights: Weights, layout: Layout, person_slots: int, strides: Sequence[int] | None
 ) -> STGCN | STGCNPlusPlus:
     official = "A" in weights
     adjacency = weights["A" if official else "gcn.0.gcn.A"]
-    if adjacency.shape[1:] != (layout.num_joints, layout.num_joints):
-        raise ValueError(
-            f"These weights are for {adjacency.size(-1)} joints, and layout "
-            f"{layout.name!r} has {layout.num_joints}"
-        )
-    in_channels = weights["gcn.0.gcn.conv.weight"].size(1)
-    widths = [len(weights["gcn.0.gcn.bn.weight"])]
-    while (key := f"gcn.{len(widths)}.gcn.bn.weight") in weights:
-        widths.append(len(weights[key]))
-    projected = [f"gcn.{i}.residual.conv.weight" in weights for i in range(len(widths))]
-    sizes: dict[str, Any] = {
-        "layout": layout,
-        "num_classes": len(weights["head.weight"]),
-        "in_channels": in_channels,
-        "widths": widths,
-        "strides": [1 + has for has in projected] if strides is None else strides,
+    sizes = weights.sizes(layout, adjacency, "gcn.conv", strides)
+    widths, is_projected = sizes["widths"], "gcn.0.residual.conv.weight" in weights
+    sizes |= {
         # The toolboxes drop their first block if the input is as wide as it.
-        "first_residual": projected[0] or (not official and in_channels == widths[0]),
-        "input_norm": "data_bn.weight" in weights,
+        "first_residual": is_projected
+        or (not official and sizes["in_channels"] == widths[0]),
         "person_slots": person_slots,
     }
     if "gcn.0.tcn.transform.0.weight" in weights:
@@ -246,7 +169,7 @@ def _pass_sixth_branch(temporal: MultiScaleConv) -> None:
     first["weight"][sixth] = (variance + temporal.entry.norm.eps).sqrt()
 
 
-def _edge_weights(weights: _Weights, model: STGCN | STGCNPlusPlus, conv: str) -> Tensor:
+def _edge_weights(weights: Weights, model: STGCN | STGCNPlusPlus, conv: str) -> Tensor:
     """A block's learned ``[partition, source, target]`` matrix, at our edges."""
     if isinstance(model, STGCN):
         key, like = f"{conv}.PA", "A" if "A" in weights else f"{conv}.A"

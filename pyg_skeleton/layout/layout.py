@@ -216,6 +216,14 @@ class Layout:
         graph = self.to_networkx()
         return partition(graph, self._directed_bones, depth, strategy, max_hop)
 
+    def spatial_adjacency(self) -> Tensor:
+        """The spatial partition as ``[partition, source, target]``, where learned
+        graphs start. Each partition's weights into a joint sum to one."""
+        (source, target), edge_type, _ = self.partition("spatial")
+        adjacency = torch.zeros(3, self.num_joints, self.num_joints)
+        adjacency.index_put_((edge_type, source, target), torch.ones(()))
+        return adjacency / adjacency.sum(1, keepdim=True).clamp(min=1)
+
     @property
     def _directed_bones(self) -> list[tuple[int, int]]:
         return [*self.bones, *((j, i) for i, j in self.bones)]

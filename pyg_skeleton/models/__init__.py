@@ -1,19 +1,30 @@
-"""Networks that classify clips."""
+"""Networks that classify clips, and the parts to build one's own from."""
 
-from collections.abc import Callable
+from pyg_skeleton.models.network import SkeletonNetwork
+from pyg_skeleton.models.parts import WIDTHS, ResidualBlock, block_sizes, shortcut
+from pyg_skeleton.models.registry import NETWORKS, register_network
 
+# isort: split
+
+from pyg_skeleton.models.ctrgcn import CTRGCN
+from pyg_skeleton.models.dgstgcn import DGSTGCN
 from pyg_skeleton.models.gstn import GSTN
 from pyg_skeleton.models.nastgcn import NASTGCN
-from pyg_skeleton.models.network import SkeletonNetwork
 from pyg_skeleton.models.stgcn import STGCN
 from pyg_skeleton.models.stgcn_plus_plus import STGCNPlusPlus
 
-NETWORKS: dict[str, Callable[..., SkeletonNetwork]] = {
-    "gstn": GSTN,
-    "stgcn": STGCN,
-    "nastgcn": NASTGCN,
-    "stgcn++": STGCNPlusPlus,
-}
-"""The networks by their names in recipes and model files."""
-
-__all__ = ["GSTN", "NASTGCN", "NETWORKS", "STGCN", "STGCNPlusPlus", "SkeletonNetwork"]
+__all__ = [
+    "CTRGCN",
+    "DGSTGCN",
+    "GSTN",
+    "NASTGCN",
+    "NETWORKS",
+    "STGCN",
+    "WIDTHS",
+    "ResidualBlock",
+    "STGCNPlusPlus",
+    "SkeletonNetwork",
+    "block_sizes",
+    "register_network",
+    "shortcut",
+]

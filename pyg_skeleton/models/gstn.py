@@ -9,12 +9,13 @@ from torch.nn import BatchNorm1d, Module, ModuleList, init
 from pyg_skeleton.layout import Layout
 from pyg_skeleton.models.network import SkeletonNetwork
 from pyg_skeleton.models.parts import block_sizes, shortcut
-from pyg_skeleton.nn import ConvNorm, GSTConv, TemporalConv
-from pyg_skeleton.nn.conv_norm import normalize
+from pyg_skeleton.models.registry import register_network
+from pyg_skeleton.nn import ConvNorm, GSTConv, TemporalConv, normalize
 
 SLOPE = 0.1
 
 
+@register_network("gstn")
 class GSTN(SkeletonNetwork):
     """The network from the `"Graph Skeleton Transformer Network for Action
     Recognition" <https://doi.org/10.3390/sym14081547>`_ paper.

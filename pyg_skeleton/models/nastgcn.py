@@ -2,10 +2,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from pyg_skeleton.layout import Layout
+from pyg_skeleton.models.registry import register_network
 from pyg_skeleton.models.stgcn import STGCN
 from pyg_skeleton.nn import NodeAttention
 
 
+@register_network("nastgcn")
 class NASTGCN(STGCN):
     """The network from the `"Spatial-temporal graph neural network based on node
     attention" <https://doi.org/10.2478/amns.2022.1.00005>`_ paper: nine ST-GCN

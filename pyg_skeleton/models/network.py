@@ -1,6 +1,5 @@
 from collections.abc import Sequence
-from inspect import signature
-from typing import Any, Self
+from typing import Any
 
 import torch.nn.functional as F
 from torch import Tensor
@@ -8,6 +7,7 @@ from torch.nn import BatchNorm1d, Linear, Module, ModuleList
 
 from pyg_skeleton.layout import Layout
 from pyg_skeleton.models.parts import InputCheck, MeanPool
+from pyg_skeleton.models.registry import arguments_of, remembering
 
 
 class SkeletonNetwork(Module):
@@ -24,12 +24,9 @@ class SkeletonNetwork(Module):
     """
 
     blocks: ModuleList
-    _given: tuple[tuple[Any, ...], dict[str, Any]]
 
-    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
-        network = super().__new__(cls)
-        vars(network)["_given"] = args, kwargs
-        return network
+    def __init_subclass__(cls) -> None:
+        remembering(cls)
 
     def __init__(
         self,
@@ -54,15 +51,7 @@ class SkeletonNetwork(Module):
     @property
     def arguments(self) -> dict[str, Any]:
         """The constructor's arguments after the layout, as plain data."""
-        args, kwargs = self._given
-        bound = signature(type(self).__init__).bind(self, *args, **kwargs)
-        bound.apply_defaults()
-        named = {**bound.arguments, **bound.arguments.get("kwargs", {})}
-        return {
-            key: value.tolist() if hasattr(value, "tolist") else value
-            for key, value in named.items()
-            if key not in ("self", "layout", "kwargs")
-        }
+        return arguments_of(self)
 
     def reset_parameters(self) -> None:
         """Resets all learnable parameters and batch-norm statistics."""
@@ -84,17 +73,30 @@ class SkeletonNetwork(Module):
                 Without it, all the people are in one clip.
             batch_size: The number of clips. It saves a host synchronisation.
         """
-        if self.pool.slots > 1:
-            # One all-zero person stands in for every empty slot of the batch.
-            x = F.pad(self.check_input(x), [0] * 7 + [1])
-        return self.head(self.pool(self.forward_features(x), person_batch, batch_size))
+        return self.forward_head(self.forward_features(x), person_batch, batch_size)
+
+    def forward_head(
+        self,
+        features: Tensor,
+        person_batch: Tensor | None = None,
+        batch_size: int | None = None,
+    ) -> Tensor:
+        """The logits, from what :meth:`forward_features` gives."""
+        return self.head(self.pool(features, person_batch, batch_size))
 
     def forward_features(self, x: Tensor) -> Tensor:
-        """The last block's output, of shape ``[P, T', V, width]``."""
-        x = self.check_input(x)
+        """The last block's output, of shape ``[P, T', V, width]``. With several
+        ``person_slots`` it has one more row, for the empty ones."""
+        x = self.with_empty_slot(self.check_input(x))
         if self.input_norm is not None:
             x = self.input_norm(x.flatten(2).flatten(0, 1)).view(x.shape)
         return self.run_blocks(x)
 
+    def with_empty_slot(self, x: Tensor) -> Tensor:
+        """One all-zero person stands in for every empty slot of the batch."""
+        return F.pad(x, [0] * 7 + [1]) if self.pool.slots > 1 else x
+
     def run_blocks(self, x: Tensor) -> Tensor:
-        raise NotImplementedError
+        for block in self.blocks:
+            x = block(x)
+        return x

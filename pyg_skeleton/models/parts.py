@@ -4,13 +4,50 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
-from torch.nn import Identity, Module
+from torch.nn import BatchNorm1d, Identity, Module
 from torch_geometric.typing import OptTensor
 from torch_geometric.utils import scatter
 
 from pyg_skeleton.layout import Layout
-from pyg_skeleton.nn import ConvNorm
+from pyg_skeleton.nn import ConvNorm, normalize
+
+WIDTHS = (64, 64, 64, 64, 128, 128, 128, 256, 256, 256)
+"""Those of ST-GCN's ten blocks."""
+
+
+class ResidualBlock(Module):
+    """``relu(temporal(relu(norm(graph(x)) + x)) + x)``, with each ``x`` projected where
+    the shape changes.
+
+    Args:
+        graph: Maps ``in_channels`` to ``out_channels``.
+        temporal: Keeps ``out_channels``, and takes every ``stride``-th frame.
+        residual: Whether the outer residual is there.
+        dropout: The dropout probability before the outer residual is added.
+    """
+
+    def __init__(
+        self,
+        graph: Module,
+        temporal: Module,
+        in_channels: int,
+        out_channels: int,
+        stride: int = 1,
+        residual: bool = True,
+        dropout: float = 0.0,
+    ) -> None:
+        super().__init__()
+        self.graph, self.graph_norm = graph, BatchNorm1d(out_channels)
+        self.graph_skip = shortcut(in_channels, out_channels)
+        self.temporal, self.dropout = temporal, dropout
+        self.skip = shortcut(in_channels, out_channels, stride) if residual else None
+
+    def forward(self, x: Tensor) -> Tensor:
+        h = (normalize(self.graph_norm, self.graph(x)) + self.graph_skip(x)).relu_()
+        h = F.dropout(self.temporal(h), self.dropout, self.training)
+        return h.relu() if self.skip is None else (h + self.skip(x)).relu_()
 
 
 def shortcut(in_channels: int, out_channels: int, stride: int = 1) -> Module:

@@ -9,13 +9,12 @@ from torch_geometric.nn.inits import ones
 
 from pyg_skeleton.layout import Layout, Strategy, num_partitions
 from pyg_skeleton.models.network import SkeletonNetwork
-from pyg_skeleton.models.parts import block_sizes, shortcut
-from pyg_skeleton.nn import ConvNorm, PartitionConv, TemporalConv
-from pyg_skeleton.nn.conv_norm import normalize
-
-WIDTHS = (64, 64, 64, 64, 128, 128, 128, 256, 256, 256)
+from pyg_skeleton.models.parts import WIDTHS, block_sizes, shortcut
+from pyg_skeleton.models.registry import register_network
+from pyg_skeleton.nn import ConvNorm, PartitionConv, TemporalConv, normalize
 
 
+@register_network("stgcn")
 class STGCN(SkeletonNetwork):
     """The network from the `"Spatial Temporal Graph Convolutional Networks for
     Skeleton-Based Action Recognition" <https://arxiv.org/abs/1801.07455>`_

@@ -1,17 +1,18 @@
 from collections.abc import Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
 from torch.nn import ModuleList
 
 from pyg_skeleton.layout import Layout
 from pyg_skeleton.models.network import SkeletonNetwork
-from pyg_skeleton.models.parts import block_sizes, shortcut
-from pyg_skeleton.models.stgcn import WIDTHS, STGCNBlock
-from pyg_skeleton.nn import MultiScaleConv, PartitionConv
+from pyg_skeleton.models.parts import WIDTHS, block_sizes, shortcut
+from pyg_skeleton.models.registry import register_network
+from pyg_skeleton.models.stgcn import STGCNBlock
+from pyg_skeleton.nn import MultiScaleConv, PartitionConv, all_pairs
 
 
+@register_network("stgcn++")
 class STGCNPlusPlus(SkeletonNetwork):
     """ST-GCN++, from the `"PYSKL: Towards Good Practices for Skeleton Action
     Recognition" <https://arxiv.org/abs/2205.09443>`_ paper.
@@ -53,11 +54,9 @@ class STGCNPlusPlus(SkeletonNetwork):
         super().__init__(
             layout, num_classes, in_channels, widths, input_norm, person_slots
         )
-        # The edges are the entries of a [partition, source, target] adjacency.
-        joints = torch.arange(layout.num_joints)
-        edges = torch.cartesian_prod(torch.arange(3), joints, joints).t()
-        self.register_buffer("edge_index", edges[1:].contiguous())
-        self.register_buffer("edge_type", edges[0].clone())
+        edge_index, edge_type = all_pairs(layout.num_joints, 3)
+        self.register_buffer("edge_index", edge_index)
+        self.register_buffer("edge_type", edge_type)
 
         self.blocks = ModuleList()
         sizes = block_sizes(in_channels, widths, strides)
@@ -66,7 +65,7 @@ class STGCNPlusPlus(SkeletonNetwork):
                 PartitionConv(c_in, c_out, num_partitions=3, **kwargs),
                 MultiScaleConv(c_out, stride),
                 skip=shortcut(c_in, c_out, stride) if i or first_residual else None,
-                num_edges=edges.size(1),
+                num_edges=len(edge_type),
                 dropout=dropout if i else 0.0,
                 graph_skip=shortcut(c_in, c_out),
             )
@@ -75,10 +74,7 @@ class STGCNPlusPlus(SkeletonNetwork):
 
     def reset_parameters(self) -> None:
         super().reset_parameters()
-        (source, target), edge_type, _ = self.layout.partition("spatial")
-        adjacency = torch.zeros(3, self.layout.num_joints, self.layout.num_joints)
-        adjacency.index_put_((edge_type, source, target), torch.ones(()))
-        adjacency /= adjacency.sum(1, keepdim=True).clamp(min=1)
+        adjacency = self.layout.spatial_adjacency()
         for name, parameter in self.named_parameters():
             if name.endswith("edge_importance"):
                 parameter.detach().copy_(adjacency.flatten())

@@ -115,6 +115,8 @@ class PartitionConv(KernelConv):
         for each partition; and its weight."""
         if edge_type is None and self.num_partitions == 1:
             edge_type = edge_index.new_zeros(edge_index.size(1))
+        if edge_weight is not None and edge_weight.dim() > 1:
+            raise ValueError("Weights by person or by channel need 'ChannelwiseConv'")
         self._check(x, edge_index, edge_type)
         weight = self.edge_mask(edge_index, x.size(-2), like=self.weight)
         if edge_weight is not None:

@@ -2,8 +2,9 @@
 
 import math
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from itertools import tee
 from pathlib import Path
 from typing import Any, Self
@@ -25,6 +26,7 @@ from pyg_skeleton.runs.folder import MODEL
 from pyg_skeleton.runs.member import Member
 from pyg_skeleton.runs.model_file import (
     LOAD_ERRORS,
+    check_restorable,
     load_tensors,
     prefixed,
     restore,
@@ -111,6 +113,7 @@ class Recognizer:
     def save(self, path: PathArg) -> None:
         tensors = {"trained_on": self.trained_on}
         for index, member in enumerate(self.members):
+            check_restorable(member, self.dimensions)
             tensors |= prefixed(index, member.network.state_dict())
         content = {
             "classes": self.classes,
@@ -200,16 +203,18 @@ class Recognizer:
         Raises:
             NoPersonError: If a clip has nobody in it.
         """
-        if isinstance(clips, SkeletonData):
-            clips = clips.to_data_list() if isinstance(clips, Batch) else [clips]
-        clips, named = tee(clips)
-        rows: list[Tensor] = []
-        for clip, row in zip(named, self.predict_each(clips), strict=True):
-            if row is None:
-                name = clip.get("name", f"clip {len(rows)}")
-                raise NoPersonError(f"There is no person in {name}")
-            rows.append(row)
+        rows = self._rows(clips, self.predict_each)
         return torch.stack(rows) if rows else torch.zeros(0, len(self.classes))
+
+    def embed(self, clips: SkeletonData | Iterable[SkeletonData]) -> Tensor:
+        """What the head takes for each raw clip, as ``[clips, features]`` on the CPU.
+        Fused networks' features stand side by side.
+
+        Raises:
+            NoPersonError: If a clip has nobody in it.
+        """
+        rows = self._rows(clips, partial(self._each, self._features))
+        return torch.stack(rows) if rows else torch.zeros(0, 0)
 
     def predict_each(
         self, clips: Iterable[SkeletonData], warn: bool = True
@@ -218,16 +223,7 @@ class Recognizer:
 
         ``warn`` is whether to warn of a :meth:`mismatch`, which suits whole files.
         """
-        batch, nodes = [], 0
-        for clip in clips:
-            if warn:
-                self._warn(clip, clip.get("name", "a clip"))
-            batch.append(self._prepared(clip))
-            nodes += clip.num_nodes
-            if len(batch) == BATCH_SIZE or nodes > BATCH_NODES:
-                yield from self._probabilities(batch)
-                batch, nodes = [], 0
-        yield from self._probabilities(batch)
+        return self._each(self._probabilities, clips, warn)
 
     def update(
         self, frame: ArrayLike, channels: str | None = None, axes: str | None = None
@@ -306,16 +302,54 @@ class Recognizer:
         inputs = [member.prepare(clip) for member in self.members]
         return inputs if all(own.num_people for own in inputs) else None
 
-    def _probabilities(
-        self, batch: list[list[SkeletonData] | None]
-    ) -> list[Tensor | None]:
-        if not (present := list(filter(None, batch))):
-            return [None] * len(batch)
+    def _rows(self, clips: Any, each: Callable[..., Iterator[Any]]) -> list[Tensor]:
+        if isinstance(clips, SkeletonData):
+            clips = clips.to_data_list() if isinstance(clips, Batch) else [clips]
+        clips, named = tee(clips)
+        rows: list[Tensor] = []
+        for clip, row in zip(named, each(clips), strict=True):
+            if row is None:
+                name = clip.get("name", f"clip {len(rows)}")
+                raise NoPersonError(f"There is no person in {name}")
+            rows.append(row)
+        return rows
+
+    def _each(
+        self,
+        run: Callable[[list], Tensor],
+        clips: Iterable[SkeletonData],
+        warn: bool = True,
+    ) -> Iterator[Tensor | None]:
+        """``run`` takes each member's batch, and gives a row for each clip."""
+        for batch in self._batches(clips, warn):
+            own = zip(*filter(None, batch), strict=True)
+            inputs = [(*dense_batch(part), len(part)) for part in own]
+            rows: Iterator[Tensor] = iter(run(inputs) if inputs else [])
+            yield from (None if clip is None else next(rows) for clip in batch)
+
+    def _batches(self, clips: Iterable[SkeletonData], warn: bool) -> Iterator[list]:
+        batch, nodes = [], 0
+        for clip in clips:
+            if warn:
+                self._warn(clip, clip.get("name", "a clip"))
+            batch.append(self._prepared(clip))
+            nodes += clip.num_nodes
+            if len(batch) == BATCH_SIZE or nodes > BATCH_NODES:
+                yield batch
+                batch, nodes = [], 0
+        yield batch
+
+    def _probabilities(self, inputs: list[tuple]) -> Tensor:
         with torch.inference_mode():
-            pairs = zip(self.members, zip(*present, strict=True), strict=True)
-            logits = [m.logits(*dense_batch(own), len(own)).cpu() for m, own in pairs]
-        rows = iter(self.mean(logits).softmax(1))
-        return [None if inputs is None else next(rows) for inputs in batch]
+            pairs = zip(self.members, inputs, strict=True)
+            logits = [member.logits(*own).cpu() for member, own in pairs]
+        return self.mean(logits).softmax(1)
+
+    def _features(self, inputs: list[tuple]) -> Tensor:
+        pairs = zip(self.members, inputs, strict=True)
+        return torch.cat(
+            [member.features(*own).flatten(1).cpu() for member, own in pairs], 1
+        )
 
     def __repr__(self) -> str:
         networks = " + ".join(type(member.network).__name__ for member in self.members)

@@ -23,6 +23,9 @@ VERSION_1_RECIPE: dict[str, Any] = {
     "min_confidence": 0.0,
     "as_published": False,
     "floor": 0.0,
+    "optimizer": "sgd",
+    "class_weights": None,
+    "batch_transforms": False,
 }
 """How version 1 went, in the settings that it lacks."""
 

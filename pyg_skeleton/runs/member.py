@@ -7,7 +7,8 @@ from typing import Any
 
 from pyg_skeleton.data import SkeletonData
 from pyg_skeleton.layout import Layout
-from pyg_skeleton.models import NETWORKS, SkeletonNetwork
+from pyg_skeleton.models import NETWORKS
+from pyg_skeleton.models.registry import arguments_of, build_network, part_of
 from pyg_skeleton.nn.freezing.fresh import FreshlyFrozen
 from pyg_skeleton.transforms import FitLength, MainPeople, SkeletonTransform
 from pyg_skeleton.transforms.base import Chain
@@ -19,7 +20,7 @@ class Member:
     """A network, the steps that make its input from a raw clip, and its weight in
     the mean of a recognizer's logits."""
 
-    network: SkeletonNetwork
+    network: Any
     steps: Sequence[SkeletonTransform]
     weight: float = 1.0
 
@@ -30,6 +31,12 @@ class Member:
     def logits(self) -> FreshlyFrozen:
         """Called like the network, on a batch of prepared clips."""
         return FreshlyFrozen(self.network)
+
+    @cached_property
+    def features(self) -> FreshlyFrozen:
+        """Like :attr:`logits`, but gives what the network's head takes."""
+        part_of(self.network, "head", "An embedding")
+        return FreshlyFrozen(self.network, without="head")
 
     @property
     def people(self) -> int | None:
@@ -55,15 +62,9 @@ class Member:
 
     def describe(self) -> dict[str, Any]:
         """Everything but the layout and the network's tensors, as plain data."""
-        names = {cls: name for name, cls in NETWORKS.items()}
-        if type(self.network) not in names:
-            raise ValueError(
-                f"A model file holds one of {list(NETWORKS)}, and no "
-                f"{type(self.network).__name__}"
-            )
         return {
-            "network": names[type(self.network)],
-            "arguments": self.network.arguments,
+            "network": NETWORKS.name_of(self.network),
+            "arguments": arguments_of(self.network),
             "steps": [describe_step(step) for step in self.steps],
             "weight": self.weight,
         }
@@ -71,6 +72,8 @@ class Member:
     @classmethod
     def build(cls, description: dict[str, Any], layout: Layout) -> "Member":
         """The described member, with fresh weights."""
-        network = NETWORKS[description["network"]](layout, **description["arguments"])
+        network = build_network(
+            description["network"], layout, description["arguments"]
+        )
         steps = [build_step(step) for step in description["steps"]]
         return cls(network, steps, float(description["weight"]))

@@ -12,8 +12,10 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 from torch.nn import Module, Parameter
 from torch.nn.modules.module import register_module_parameter_registration_hook
+from torch.nn.parameter import is_lazy
 
 from pyg_skeleton._utils.files import PathArg, check_version, write_whole
+from pyg_skeleton.data import SkeletonData
 from pyg_skeleton.layout import Layout
 from pyg_skeleton.runs.member import Member
 
@@ -27,7 +29,9 @@ def save_tensors(
 ) -> None:
     _check_tensors(tensors)
     metadata = {kind: json.dumps({"version": version, **content})}
-    tensors = {key: tensor.cpu().contiguous() for key, tensor in tensors.items()}
+    tensors = {
+        key: tensor.cpu().contiguous().clone() for key, tensor in tensors.items()
+    }
     write_whole(path, safetensors.torch.save(tensors, metadata))
 
 
@@ -76,11 +80,13 @@ def restore(description: dict[str, Any], layout: Layout, state: Tensors) -> Memb
         sizes = value if isinstance(value, list) else [value]
         if any(isinstance(size, int) and size > MAX_SIZE for size in sizes):
             raise ValueError(f"its network's {key!r} is over the limit of {MAX_SIZE:,}")
-    left, thread = sum(tensor.numel() for tensor in state.values()), get_ident()
+    # With room for weights that a constructor replaces or ties.
+    left, thread = 4 * sum(own.numel() for own in state.values()) + 10**5, get_ident()
 
     def count(module: Module, name: str, parameter: Parameter) -> None:
         nonlocal left
-        left -= parameter.numel() * (get_ident() == thread)  # The hook is global.
+        if get_ident() == thread and not is_lazy(parameter):  # The hook is global.
+            left -= parameter.numel()
         if left < 0:
             raise ValueError("its network's sizes need more weights than it holds")
 
@@ -89,3 +95,30 @@ def restore(description: dict[str, Any], layout: Layout, state: Tensors) -> Memb
         member = Member.build(description, layout)
     member.network.load_state_dict(state)
     return member
+
+
+@torch.no_grad()
+def check_restorable(member: Member, dimensions: int) -> None:
+    """Raises an error unless the member would come back from a file as it is."""
+    network, name = member.network, type(member.network).__name__
+    description, like = (
+        json.loads(json.dumps(member.describe())),
+        next(network.parameters()),
+    )
+    advice = "Its constructor's arguments and its state_dict must say all about it"
+    try:
+        twin = restore(description, network.layout, network.state_dict())
+    except LOAD_ERRORS as error:
+        raise ValueError(f"{name} would not load again. {advice}: {error}") from None
+    twin.network.to(like).load_state_dict(network.state_dict())
+    shape, logits = (2, 32, network.layout.num_joints, dimensions), []
+    for own in member, twin:
+        with torch.random.fork_rng([]):
+            torch.default_generator.manual_seed(0)
+            clip = own.prepare(
+                SkeletonData.from_dense(torch.randn(shape), network.layout)
+            )
+            x, person_batch = clip.dense().to(like), clip.person_batch().to(like.device)
+            logits.append(own.network.eval()(x, person_batch, 1))
+    if not torch.allclose(logits[0], logits[1], rtol=1e-3, atol=1e-4, equal_nan=True):
+        raise ValueError(f"{name} would give other logits when loaded. {advice}")

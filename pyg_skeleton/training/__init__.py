@@ -1,5 +1,6 @@
 """Training, from a whole run down to the bare loop, and evaluation."""
 
+from pyg_skeleton.training.custom import Callback, Progress
 from pyg_skeleton.training.evaluation import evaluate
 from pyg_skeleton.training.loop import Result, fit
 from pyg_skeleton.training.optimization import Optimization
@@ -10,8 +11,10 @@ from pyg_skeleton.training.state import Epoch
 
 __all__ = [
     "RECIPES",
+    "Callback",
     "Epoch",
     "Optimization",
+    "Progress",
     "Recipe",
     "Result",
     "evaluate",

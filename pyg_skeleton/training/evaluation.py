@@ -8,14 +8,14 @@ from dataclasses import replace
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import Module
 
 from pyg_skeleton._utils.devices import DeviceArg
 from pyg_skeleton._utils.terminal import progress_bar
 from pyg_skeleton.datasets.dataset import Clips
 from pyg_skeleton.datasets.hashes import Hashes
-from pyg_skeleton.datasets.selection import Selection, classes_of
+from pyg_skeleton.datasets.selection import Selection, classes_for, without_transform
 from pyg_skeleton.io.finding import some_of
-from pyg_skeleton.models import SkeletonNetwork
 from pyg_skeleton.nn.freezing.fresh import FreshlyFrozen
 from pyg_skeleton.prediction.recognizer import Recognizer
 from pyg_skeleton.runs.profile import MismatchWarning
@@ -33,7 +33,7 @@ BATCHES_PER_WORKER = 8
 
 
 def evaluate(
-    model: Recognizer | SkeletonNetwork,
+    model: Recognizer | Module,
     clips: Clips,
     train_set: Clips | None = None,
     samplings: int = 1,
@@ -64,8 +64,8 @@ def evaluate(
             f"{samplings})"
         )
     processes = Processes.join(device)
-    if isinstance(model, SkeletonNetwork):
-        split = Selection.of(clips, classes_of(clips, model.num_classes))
+    if not isinstance(model, Recognizer):
+        split = Selection.of(clips, classes_for(model, clips))
         split.check_fits(model)
         scores = score(frozen_on(model, processes), split, processes, num_workers, log)
     else:
@@ -82,7 +82,11 @@ def evaluate(
             logits.append(total / samplings)
         values = model.mean(logits).numpy()
         scores = replace(scores, values=values, classes=model.classes)
-    known = [] if train_set is None else [Hashes.of(train_set).to_remember()]
+    known = (
+        []
+        if train_set is None
+        else [Hashes.of(without_transform(train_set)[0]).to_remember()]
+    )
     if isinstance(model, Recognizer) and len(model.trained_on):
         known.append(model.trained_on.numpy())
     if not known:
@@ -115,7 +119,7 @@ def warn_of_mismatch(model: Recognizer, split: Selection) -> None:
     warnings.warn(text, MismatchWarning if is_many else UserWarning, stacklevel=3)
 
 
-def frozen_on(model: SkeletonNetwork, processes: Processes) -> FreshlyFrozen:
+def frozen_on(model: Module, processes: Processes) -> FreshlyFrozen:
     return FreshlyFrozen(model.to(processes.device).eval())
 
 

@@ -2,18 +2,25 @@
 
 import warnings
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from dataclasses import replace
+from itertools import takewhile
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from pyg_skeleton.data import dense_batch
-from pyg_skeleton.datasets.selection import Selection, load_clips
+from pyg_skeleton.data import ClipShape, SkeletonData
+from pyg_skeleton.datasets import SkeletonDataset
+from pyg_skeleton.datasets.selection import Selection
 from pyg_skeleton.training.processes import Processes
+from pyg_skeleton.transforms import Compose, SkeletonTransform
+from pyg_skeleton.transforms.base import steps_of
+from pyg_skeleton.transforms.running import Dense, through, through_all
 
 MAX_WORKERS = 8
+MAX_KEPT_BYTES = 2**27
 
 
 class Inputs(NamedTuple):
@@ -67,14 +74,16 @@ def load(
     tasks: Iterable[Task],
     device: torch.device,
     num_workers: int | None,
+    repeats: bool = False,
 ) -> Iterator[Inputs]:
+    """``repeats`` says that the tasks take each clip many times."""
     if num_workers is None:
         # On a CPU the cores are better spent on the network.
         spare = min(MAX_WORKERS, torch.get_num_threads() - 1)
         num_workers = 0 if device.type == "cpu" else spare
     is_cuda = device.type == "cuda"
     loader = DataLoader(
-        _Batches(split),
+        _Batches(split, repeats),
         batch_size=None,
         sampler=tasks,
         num_workers=num_workers,
@@ -86,15 +95,53 @@ def load(
 
 
 class _Batches(Dataset):
-    def __init__(self, split: Selection) -> None:
-        self.clips, self.transform = split.clips, split.transform
+    """The last transforms, from where all are skeleton transforms, take whole batches.
+    If the data is small, the result of their fixed first part is kept for each clip."""
+
+    def __init__(self, split: Selection, repeats: bool) -> None:
+        steps = steps_of(split.transform)
+        at = len(steps) - len(list(takewhile(_works_on_tensors, reversed(steps))))
+        self.clips, self.first, self.last = split.clips, Compose(steps[:at]), steps[at:]
+        self.fixed: list[SkeletonTransform] = []
+        self.kept: dict[int, Dense] | None = None
+        if repeats and not at and isinstance(split.clips, SkeletonDataset):
+            sample = replace(split, transform=None).sample(16)
+            if (
+                np.mean([clip.x.nbytes for clip in sample]) * len(split)
+                < MAX_KEPT_BYTES
+            ):
+                self.fixed, self.kept = list(takewhile(_is_fixed, steps)), {}
+                self.last = steps[len(self.fixed) :]
 
     def __getitem__(self, task: Task) -> Inputs:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(task.seed)
-            clips = load_clips(self.clips, task.rows, self.transform)
-        for clip in clips:
+            clips = through_all(self.last, list(map(self._start, task.rows.tolist())))
+        for row, clip in zip(task.rows.tolist(), clips, strict=True):
             if not len(clip.x):
-                name = clip.get("name")
+                name = self.clips[row].get("name")
                 warnings.warn(f"A transform left nobody in {name}", stacklevel=1)
-        return Inputs(*dense_batch(clips), torch.from_numpy(task.y))
+        shapes = [ClipShape(clip.layout, *clip.x.shape[:2]) for clip in clips]
+        x = torch.cat([clip.x.flatten(0, 2) for clip in clips])
+        batch = SkeletonData(x=x, clip_shape=shapes)
+        return Inputs(batch.dense(), batch.person_batch(), torch.from_numpy(task.y))
+
+    def _start(self, row: int) -> Dense:
+        if self.kept is None:
+            return Dense.of(self.first(self.clips[row]))
+        if row not in self.kept:  # By itself, so that no rounding depends on the batch.
+            self.kept[row] = through(self.fixed, Dense.of(self.clips[row]))
+        x, confidence, layout = self.kept[row]
+        return Dense(x.clone(), confidence.clone(), layout)  # A step may write to them.
+
+
+def _works_on_tensors(step: Any) -> bool:
+    """Whether it is a skeleton transform that does nothing but ``apply``."""
+    names = "__call__", "forward", "forward_clip"
+    return all(
+        getattr(type(step), n, None) is getattr(SkeletonTransform, n) for n in names
+    )
+
+
+def _is_fixed(step: SkeletonTransform) -> bool:
+    return type(step).__module__.startswith("pyg_skeleton.") and not step.is_random

@@ -2,22 +2,24 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
-from torch.nn import BatchNorm1d
+from torch.nn import Module
 from torch.nn.utils import get_total_norm
 
+from pyg_skeleton._utils.classes import numbered
 from pyg_skeleton._utils.devices import DeviceArg
 from pyg_skeleton._utils.terminal import progress_bar
 from pyg_skeleton.datasets.dataset import Clips
-from pyg_skeleton.datasets.selection import Selection, classes_of
-from pyg_skeleton.models import SkeletonNetwork
+from pyg_skeleton.datasets.selection import Selection, classes_for
 from pyg_skeleton.runs.scores import Scores
+from pyg_skeleton.training.custom import Callback, Custom, Loss, OptimizerArg, Progress
 from pyg_skeleton.training.evaluation import frozen_on, score
 from pyg_skeleton.training.loading import Inputs, Task, load, shuffled_tasks
 from pyg_skeleton.training.optimization import Optimization
@@ -33,7 +35,7 @@ class Result:
 
 
 def fit(
-    model: SkeletonNetwork,
+    model: Module,
     train_set: Clips,
     test_set: Clips | None = None,
     settings: Optimization | None = None,
@@ -41,12 +43,15 @@ def fit(
     num_workers: int | None = None,
     log: bool = True,
     device: DeviceArg = None,
+    loss: Loss | None = None,
+    optimizer: OptimizerArg | None = None,
+    callbacks: Sequence[Callback] = (),
 ) -> Result:
     """Trains your own ``model`` in place, and leaves it on the device in evaluation
     mode. It writes no file; :func:`train` does.
 
     Args:
-        model: The network.
+        model: Any module that is called like a :class:`SkeletonNetwork`.
         train_set: A data set or a list of labelled clips, all of one length.
         test_set: Scored once, after the last epoch, so it cannot steer training.
         settings: (default: ``Optimization()``)
@@ -54,12 +59,17 @@ def fit(
         num_workers: Loader processes. (default: none on a CPU, up to 8 for a GPU)
         log: Whether to show progress, and a line for each epoch.
         device: (default: CUDA if there is one, and otherwise the CPU)
+        loss: Maps logits and labels to a loss, in place of cross-entropy.
+        optimizer: One, or a function that makes one of the parameters. Each of its
+            groups' rates follows the schedule, from its own value.
+        callbacks: Each is a :class:`Callback`.
 
     Raises:
         FloatingPointError: If training diverges. The model then has the weights
             of the last good epoch.
     """
-    classes = classes_of(train_set, model.num_classes)
+    classes = classes_for(model, train_set)
+    names = numbered(classes) if isinstance(classes, int) else classes
     train = Selection.of(train_set, classes)
     validation, test = (
         None if clips is None else Selection.of(clips, classes)
@@ -68,10 +78,10 @@ def fit(
     with torch.random.fork_rng(devices=[]):
         for split in filter(None, (train, validation, test)):
             split.check_fits(model)
-            split.check_trained_in(train, range(model.num_classes))
-    trainer = Trainer(
-        model, settings or Optimization(), Processes.join(device), num_workers, log
-    )
+            split.check_trained_in(train, range(len(names)))
+    custom, processes = Custom(loss, optimizer, callbacks), Processes.join(device)
+    settings = settings or Optimization()
+    trainer = Trainer(model, settings, processes, num_workers, log, custom, names)
     history = trainer.run(train, validation)
     return Result(history, trainer.score(test) if test else None)
 
@@ -81,11 +91,13 @@ class Trainer:
     """All randomness follows from the seed and the epoch's number, so a run that
     resumes goes the way that an unbroken one does."""
 
-    model: SkeletonNetwork
+    model: Module
     settings: Optimization
     processes: Processes
     num_workers: int | None
     log: bool
+    custom: Custom
+    classes: Sequence[str]
 
     def __post_init__(self) -> None:
         self.log = self.log and self.processes.is_main
@@ -102,7 +114,12 @@ class Trainer:
         settings, model = self.settings, self.model
         if settings.schedule == "plateau" and validation is None:
             raise ValueError("The plateau schedule needs validation clips")
-        step = TrainingStep(model, settings, self.processes)
+        weights = settings.weights_of(train.y, self.classes)
+        if not settings.batch_transforms and train.transform is not None:
+            train = replace(
+                train, transform=partial(train.transform)
+            )  # Hides its steps.
+        step = TrainingStep(model, settings, self.processes, self.custom, weights)
         first = self._tasks(train, 1)
         if state is None:
             self._seed(0)
@@ -111,32 +128,38 @@ class Trainer:
         if self.processes.count > 1:
             # Gradients are summed in another order in the first step than later,
             # so a step that is undone comes first.
-            step(next(load(train, first[:1], self.processes.device, 0)), lr=0)
+            step(next(load(train, first[:1], self.processes.device, 0)), share=0)
         state.restore(model, step.optimizer)
 
         # One loader serves all epochs, so that its workers never wait or restart.
         numbers = range(len(state.history) + 1, settings.epochs + 1)
         tasks = chain.from_iterable(self._tasks(train, number) for number in numbers)
-        batches = load(train, tasks, self.processes.device, self.num_workers)
+        batches = load(train, tasks, self.processes.device, self.num_workers, True)
+        progress = Progress(model, step.optimizer, self.processes.is_main)
         for number in numbers:
             if settings.has_converged(_accuracies(state.history)):
                 if self.log:
                     print("Stopping: the lowest learning rate has reached a plateau")
                 break
             own = islice(batches, len(first))
-            epoch = self._epoch(step, own, len(first), state.history, validation)
+            progress.epoch, progress.history = number, list(state.history)
+            epoch = self._epoch(step, own, len(first), progress, validation)
             if epoch is None:
                 state.restore(model.eval(), step.optimizer)
                 raise FloatingPointError(
                     f"Training diverged in epoch {number}. Lower the learning rate, "
                     "or normalise the clips"
                 )
+            progress.history.append(epoch)
+            stops = self._tell("after_epoch", progress)
             state = State.capture(model, step.optimizer, [*state.history, epoch])
             on_epoch(state)
             if self.log:
                 print(
                     f"Epoch {number}/{settings.epochs}: {_summary(epoch)}", flush=True
                 )
+            if stops:
+                break
         model.eval()
         return state.history
 
@@ -158,12 +181,19 @@ class Trainer:
         step: TrainingStep,
         batches: Iterable[Inputs],
         count: int,
-        history: list[Epoch],
+        progress: Progress,
         validation: Selection | None,
     ) -> Epoch | None:
         """Returns ``None`` if the loss or a weight is no longer finite."""
-        start, done, epochs = time.perf_counter(), len(history), self.settings.epochs
-        accuracies = _accuracies(history)
+        start, done, epochs = (
+            time.perf_counter(),
+            progress.epoch - 1,
+            self.settings.epochs,
+        )
+        accuracies, schedule = (
+            _accuracies(progress.history),
+            replace(self.settings, lr=1),
+        )
         self._seed(done + 1)
         self.model.train()
         totals = torch.zeros(3, device=self.processes.device)
@@ -172,9 +202,17 @@ class Trainer:
                 batches, count, description=f"Epoch {done + 1}/{epochs}"
             )
             for index, inputs in enumerate(tracked):
-                progress = (done + (index + 0.5) / count) / epochs
-                lr = self.settings.lr_at(progress, accuracies)
-                totals += step(inputs, lr)
+                share = schedule.lr_at(
+                    (done + (index + 0.5) / count) / epochs, accuracies
+                )
+                totals += (own := step(inputs, share))
+                if self.custom.callbacks:
+                    progress.step, progress.loss = (
+                        done * count + index + 1,
+                        own[0] / own[2],
+                    )
+                    if self._tell("after_step", progress):
+                        break
         loss, correct, clips = self.processes.sum(totals).tolist()
         # Each process has its own batch-norm statistics, and the main one's are kept.
         self.processes.broadcast(self.model)
@@ -185,7 +223,19 @@ class Trainer:
         if validation:  # Freezing after each epoch would cost more than it saves.
             accuracy = score(self.model.eval(), validation, *loading).accuracy
         seconds = time.perf_counter() - start
-        return Epoch(loss / clips, correct / clips, accuracy, lr, seconds)
+        return Epoch(
+            loss / clips, correct / clips, accuracy, share * step.peaks[0], seconds
+        )
+
+    def _tell(self, moment: str, progress: Progress) -> bool:
+        """Calls the callbacks, and returns whether to stop."""
+        if self.custom.callbacks:
+            was_training = self.model.training
+            self.custom.call(moment, progress)
+            if self.model.training != was_training:  # A callback has scored the model.
+                self.model.train(was_training)
+            progress.is_stopping = self.processes.any(progress.is_stopping)
+        return progress.is_stopping
 
     def _tasks(self, train: Selection, number: int) -> list[Task]:
         size, seed = self.settings.batch_size, self.settings.seed
@@ -208,16 +258,20 @@ def _summary(epoch: Epoch) -> str:
 
 
 @torch.no_grad()
-def _start_statistics(model: SkeletonNetwork, batches: Iterable[Inputs]) -> None:
-    """Sets new batch norms from one batch. Their initial variance of one fades
-    slowly, and would spoil the evaluation of a short run."""
-    norms = [module for module in model.modules() if isinstance(module, BatchNorm1d)]
-    if any(norm.num_batches_tracked for norm in norms):
+def _start_statistics(model: Module, batches: Iterable[Inputs]) -> None:
+    """Sets new norms' running statistics from one batch. Their initial variance of one
+    fades slowly, and would spoil the evaluation of a short run."""
+    norms: list[Any] = [
+        module
+        for module in model.modules()
+        if hasattr(module, "momentum")
+        and getattr(module, "running_var", None) is not None
+    ]
+    if not norms or any(getattr(norm, "num_batches_tracked", 0) for norm in norms):
         return
-    momenta = [norm.momentum for norm in norms]
-    x: Tensor = next(iter(batches)).x
+    momenta, (x, person_batch, y) = [n.momentum for n in norms], next(iter(batches))
     for norm in norms:
         norm.momentum = 1.0
-    model.forward_features(x)
+    model(x, person_batch, len(y))
     for norm, momentum in zip(norms, momenta, strict=True):
         norm.momentum = momentum

@@ -1,24 +1,28 @@
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, cast
 
+import numpy as np
 import torch
 
+RATES = {"sgd": 0.1, "adamw": 3e-3}
 CUT = 0.1
 PLATEAU_THRESHOLD = 1e-4
 
 
 @dataclass(frozen=True)
 class Optimization:
-    """How weights are learned: by SGD with Nesterov momentum, on cross-entropy.
+    """How weights are learned: by default by SGD with Nesterov momentum, on
+    cross-entropy.
 
     Args:
         epochs: The number of passes over the training set.
         batch_size: The number of clips in a step, over all processes.
-        lr: The learning rate at the end of the warm-up.
-        momentum: The Nesterov momentum.
-        weight_decay: The L2 penalty, on all parameters.
+        lr: The learning rate at the end of the warm-up. (default: 0.1 for SGD, and
+            0.003 for AdamW)
+        momentum: The Nesterov momentum, or AdamW's first beta.
+        weight_decay: The L2 penalty on all parameters, or AdamW's decoupled decay.
         warmup: The fraction of all steps over which the rate rises from zero.
         schedule: ``"cosine"`` decays the rate to zero. ``"steps"`` cuts it to a
             tenth at each of ``milestones``, and ``"plateau"`` whenever
@@ -32,11 +36,17 @@ class Optimization:
             Weights stay in float32 either way.
         compile: Whether to train through ``torch.compile``.
         seed: Decides shuffling, augmentation and dropout.
+        optimizer: ``"sgd"`` or ``"adamw"``.
+        class_weights: A factor for each class's loss, in order or by name, or
+            ``"balanced"`` for the inverse of its number of training clips. They are
+            scaled so that the mean over the training clips is one.
+        batch_transforms: If set to :obj:`False`, training transforms one clip after
+            another, and draws its random numbers in that order.
     """
 
     epochs: int = 60
     batch_size: int = 16
-    lr: float = 0.1
+    lr: float = cast(float, None)
     momentum: float = 0.9
     weight_decay: float = 5e-4
     warmup: float = 0.08
@@ -48,8 +58,17 @@ class Optimization:
     compile: bool = False
     seed: int = 0
     floor: float = 1e-3
+    optimizer: str = "sgd"
+    class_weights: str | Sequence[float] | Mapping[str, float] | None = None
+    batch_transforms: bool = True
 
     def __post_init__(self) -> None:
+        vars(self)["optimizer"] = str(self.optimizer).lower()
+        self._require_one_of("optimizer", list(RATES))
+        if self.lr is None:
+            vars(self)["lr"] = RATES[self.optimizer]
+        if isinstance(self.class_weights, str):
+            self._require_one_of("class_weights", ["balanced"])
         for name, least in {"epochs": 1, "batch_size": 1, "seed": 0}.items():
             value = getattr(self, name)
             self._require(name, isinstance(value, int), "a whole number")
@@ -82,6 +101,22 @@ class Optimization:
         if self.schedule != "plateau" or not (count := self._plateaus(accuracies)):
             return False
         return CUT ** (count - 1) < self.floor * (1 + 1e-9)
+
+    def weights_of(self, y: np.ndarray, classes: Sequence[str]) -> torch.Tensor | None:
+        """Each class's weight, for these training labels."""
+        given, counts = self.class_weights, np.bincount(y, minlength=len(classes))
+        if given is None:
+            return None
+        if isinstance(given, Mapping):
+            self._require("class_weights", set(given) <= set(classes), f"for {classes}")
+            given = [given.get(name, 1.0) for name in classes]
+        weights = (
+            1 / counts.clip(1) if isinstance(given, str) else np.array(given, float)
+        )
+        fits = weights.shape == counts.shape and weights.min() >= 0
+        wanted = f"{len(classes)} numbers from zero up"
+        self._require("class_weights", fits and 0 < weights @ counts < math.inf, wanted)
+        return torch.tensor(weights / weights[y].mean(), dtype=torch.float32)
 
     def uses_bfloat16(self, device: torch.device) -> bool:
         if self.precision != "auto":

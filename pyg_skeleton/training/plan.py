@@ -6,9 +6,11 @@ from typing import Any
 import torch
 
 from pyg_skeleton.datasets.selection import Selection
-from pyg_skeleton.models import NETWORKS, SkeletonNetwork
+from pyg_skeleton.models import NETWORKS
+from pyg_skeleton.models.registry import arguments_of, build_network, part_of, takes
 from pyg_skeleton.prediction.recognizer import Recognizer
 from pyg_skeleton.runs.member import Member
+from pyg_skeleton.runs.model_file import check_restorable
 from pyg_skeleton.training.recipe import Recipe
 from pyg_skeleton.training.run_data import CLIPS_MEASURED, RunData
 from pyg_skeleton.training.viewpoint import viewpoint_steps
@@ -30,10 +32,9 @@ class PlannedNetwork:
     training_steps: list[SkeletonTransform]
 
     def splits(self, data: RunData) -> dict[str, Selection]:
+        steps = {"train": [*data.augmentation, *self.training_steps]}
         return {
-            name: split.through(
-                Chain(self.training_steps if name == "train" else self.member.steps)
-            )
+            name: split.through(Chain(steps.get(name, self.member.steps)))
             for name, split in data.splits.items()
         }
 
@@ -55,8 +56,24 @@ def plan_networks(
         }
     for plan in plans.values():
         for split in plan.splits(data).values():
-            split.check_fits(plan.member.network)
+            if split.check_fits(plan.member.network) != len(data.classes):
+                raise ValueError(f"The network must give {len(data.classes)} logits")
+        _check_member(plan.member, data)
     return plans
+
+
+def _check_member(member: Member, data: RunData) -> None:
+    """That it will repeat, and that it can be saved once it is trained."""
+    (clip,), before = data.splits["train"].sample(1), torch.get_rng_state()
+    dimensions = clip.x.size(-1)
+    for step in member.steps:
+        clip = Chain([step])(clip)
+        if not torch.get_rng_state().equal(before):
+            raise ValueError(
+                f"{step} draws random numbers. Give its class 'is_random = True', so "
+                "that it is left out at test time"
+            )
+    check_restorable(member, dimensions)
 
 
 def _fresh(recipe: Recipe, data: RunData) -> PlannedNetwork:
@@ -67,12 +84,12 @@ def _fresh(recipe: Recipe, data: RunData) -> PlannedNetwork:
     clip = data.splits["train"].through(Chain(steps)).sample(1)[0]
     torch.manual_seed(recipe.seed)
     # Stacked streams are of very different scales.
-    arguments = {"input_norm": True} if len(recipe.streams) > 1 else {}
+    is_stacked = len(recipe.streams) > 1 and takes(recipe.network, "input_norm")
+    arguments = {"input_norm": True} if is_stacked else {}
     arguments |= recipe.arguments
     try:
-        network = NETWORKS[recipe.network](
-            clip.layout, len(data.classes), clip.x.size(-1), **arguments
-        )
+        sizes = {"num_classes": len(data.classes), "in_channels": clip.x.size(-1)}
+        network = build_network(recipe.network, clip.layout, dict(**sizes, **arguments))
     except (TypeError, IndexError, RuntimeError) as error:
         raise ValueError(f"{recipe.network} with {recipe.arguments}: {error}") from None
     return _planned(recipe, network, steps)
@@ -93,10 +110,15 @@ def _fine_tuned(recipe: Recipe, data: RunData, source: Member) -> PlannedNetwork
     steps = _with_viewpoint(recipe, data, first, steps[at:])
 
     torch.manual_seed(recipe.seed)
-    arguments: dict[str, Any] = old.arguments | {"num_classes": len(data.classes)}
-    network = type(old)(old.layout, **arguments)
-    head = network.head.state_dict(prefix="head.")
-    network.load_state_dict(old.state_dict() | head)
+    arguments = arguments_of(old) | {"num_classes": len(data.classes)}
+    network = build_network(NETWORKS.name_of(old), old.layout, arguments)
+    head = part_of(network, "head", "Fine-tuning").state_dict(prefix="head.")
+    try:
+        network.load_state_dict(old.state_dict() | head)
+    except RuntimeError as error:
+        raise ValueError(
+            f"Only the 'head' may depend on the classes: {error}"
+        ) from None
     return _planned(recipe, network, steps)
 
 
@@ -119,7 +141,7 @@ def _with_viewpoint(
 
 
 def _planned(
-    recipe: Recipe, network: SkeletonNetwork, steps: list[SkeletonTransform]
+    recipe: Recipe, network: Any, steps: list[SkeletonTransform]
 ) -> PlannedNetwork:
     return PlannedNetwork(recipe, Member(network, _at_test_time(steps)), steps)
 

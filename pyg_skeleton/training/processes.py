@@ -66,12 +66,18 @@ class Processes:
         if self.count == 1:
             return model
         devices = None if self.device.type == "cpu" else [self.device]
-        return DistributedDataParallel(model, devices)
+        is_ours = type(model).__module__.startswith("pyg_skeleton.")
+        return DistributedDataParallel(
+            model, devices, find_unused_parameters=not is_ours
+        )
 
     def sum(self, tensor: Tensor) -> Tensor:
         if self.count > 1:
             distributed.all_reduce(tensor)
         return tensor
+
+    def any(self, holds: bool) -> bool:
+        return holds if self.count == 1 else any(self.gather([holds]))
 
     def broadcast(self, model: Module) -> None:
         """Gives all processes the main one's buffers."""

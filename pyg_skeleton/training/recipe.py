@@ -1,11 +1,12 @@
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from pyg_skeleton._utils.files import PathArg, reading
 from pyg_skeleton.models import NETWORKS
+from pyg_skeleton.models.registry import takes
 from pyg_skeleton.runs.folder import upgraded
 from pyg_skeleton.training.optimization import Optimization
 from pyg_skeleton.transforms import (
@@ -22,6 +23,8 @@ from pyg_skeleton.transforms import (
 )
 from pyg_skeleton.transforms.describe import build_step, describe_step
 
+DEFAULT, NARROW = "stgcn++", {"widths": (48, 48, 96, 96, 192)}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe(Optimization):
@@ -31,8 +34,10 @@ class Recipe(Optimization):
     and becomes a stream. At test time, all that is random is left out.
 
     Args:
-        network: ``"gstn"``, ``"stgcn"``, ``"nastgcn"`` or ``"stgcn++"``.
-        arguments: Of the network's constructor, such as ``widths``.
+        network: The name of a registered network. (default: a narrow ``"stgcn++"``,
+            whose widths stay unless ``arguments`` has others)
+        arguments: Of the network's constructor, such as ``widths``. (default: narrow
+            widths for our networks, and none for a user's)
         streams: Any of :data:`STREAMS`.
         stacked: Whether one network takes all streams as channels. If not, each
             has a network of its own, and these are fused.
@@ -58,10 +63,8 @@ class Recipe(Optimization):
     batch_size: int = 32
     weight_decay: float = 2e-3
 
-    network: str = "stgcn++"
-    arguments: Mapping[str, Any] = field(
-        default_factory=lambda: {"widths": (48, 48, 96, 96, 192)}
-    )
+    network: str = ""
+    arguments: Mapping[str, Any] = cast(dict, None)
     streams: tuple[str, ...] = ("joint", "bone")
     stacked: bool = True
     frames: int = 24
@@ -84,7 +87,14 @@ class Recipe(Optimization):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._require_one_of("network", list(NETWORKS))
+        if not self.network:
+            vars(self).update(
+                network=DEFAULT, arguments=NARROW | dict(self.arguments or {})
+            )
+        vars(self)["network"] = NETWORKS.spelt(str(self.network))
+        is_ours = _is_ours(self.network)
+        if self.arguments is None:
+            vars(self)["arguments"] = dict(NARROW) if is_ours else {}
         self._require_one_of("flip", [None, True, False])
         self._require_one_of("stacked", [True, False])
         known = bool(self.streams) and set(self.streams) <= set(STREAMS)
@@ -103,17 +113,23 @@ class Recipe(Optimization):
     def changed(self, widths: Sequence[int] | None = None, **settings: Any) -> Self:
         """A copy with those of the settings that are not ``None``.
 
-        Another ``network`` keeps the widths, strides and dropout. A step that gives
-        clips the old number of ``frames`` gives them the new one.
+        Another of our networks keeps the widths, strides and dropout, and another
+        ``optimizer`` has its own rate. A step that gives clips the old number of
+        ``frames`` gives them the new one.
         """
         given = {key: value for key, value in settings.items() if value is not None}
         arguments = dict(given.get("arguments", self.arguments))
-        if (
-            given.get("network") in NETWORKS.keys() - {self.network}
-            and "arguments" not in given
+        network = NETWORKS.spelt(given.get("network", self.network))
+        if network != self.network and "arguments" not in given:
+            shared = ["widths", "strides", "dropout"] * _is_ours(network)
+            kept = (key for key in shared if key in arguments and takes(network, key))
+            arguments = {key: arguments[key] for key in kept}
+        elif (
+            "network" not in given and network == DEFAULT and "widths" in self.arguments
         ):
-            shared = "widths", "strides", *["dropout"] * (given["network"] != "gstn")
-            arguments = {key: arguments[key] for key in shared if key in arguments}
+            arguments.setdefault("widths", self.arguments["widths"])
+        if given.get("optimizer", self.optimizer).lower() != self.optimizer:
+            given.setdefault("lr", None)
         if "frames" in given and "steps" not in given:
             given["steps"] = tuple(
                 replace(step, num_frames=given["frames"])
@@ -163,3 +179,7 @@ class Recipe(Optimization):
         with reading(path, KeyError, TypeError, AttributeError):
             content = upgraded(json.loads(Path(path).read_bytes()))
             return cls.from_dict(content.get("recipe", content))
+
+
+def _is_ours(network: str) -> bool:
+    return NETWORKS[network].__module__.startswith("pyg_skeleton.")

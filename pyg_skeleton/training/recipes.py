@@ -13,8 +13,10 @@ from pyg_skeleton.training.recipe import Recipe
 
 _PUBLIC = re.compile(r"S\d{3}C\d{3}P\d{3}R\d{3}A\d{3}|a\d\d_s\d\d_e\d\d_v\d\d")
 
+_CENTRED = T.DropEmptyFrames(), T.Center()
 _AS_IN_THE_PAPERS = Recipe(
     as_published=True,
+    network="gstn",
     arguments={},
     stacked=False,
     turn=0,
@@ -64,6 +66,28 @@ RECIPES = {
         weight_decay=1e-4,
         schedule="steps",
         milestones=(10 / 80, 50 / 80),
+    ),
+    "ctrgcn-ntu": replace(
+        _AS_IN_THE_PAPERS,
+        network="ctrgcn",
+        streams=T.STREAMS,
+        steps=(*_CENTRED, T.RandomCrop((0.5, 1.0)), T.RandomRotate(17.2)),
+        frames=64,
+        epochs=65,
+        batch_size=64,
+        weight_decay=4e-4,
+        warmup=5 / 65,
+        schedule="steps",
+        milestones=(35 / 65, 55 / 65),
+    ),
+    "dgstgcn-ntu": replace(
+        _AS_IN_THE_PAPERS,
+        network="dgstgcn",
+        streams=T.STREAMS,
+        steps=(*_CENTRED, T.RandomRotate(11.5), T.RandomResample(100)),
+        frames=100,
+        epochs=150,
+        batch_size=128,
     ),
 }
 

@@ -13,6 +13,7 @@ from pyg_skeleton.layout import Layout
 from pyg_skeleton.prediction.recognizer import Recognizer
 from pyg_skeleton.runs.folder import Run
 from pyg_skeleton.training import version_1
+from pyg_skeleton.training.custom import Custom
 from pyg_skeleton.training.plan import PlannedNetwork
 from pyg_skeleton.training.processes import Processes
 from pyg_skeleton.training.recipe import Recipe
@@ -46,6 +47,7 @@ def describe_run(
     data: RunData,
     plans: dict[str, PlannedNetwork],
     init: Record | None,
+    custom: Custom,
 ) -> Record:
     unused = DECIDED_BY_INIT if init else ()
     settings = {
@@ -55,6 +57,8 @@ def describe_run(
         "classes": data.classes,
         "layout": next(iter(plans.values())).member.network.layout.to_dict(),
         "init": init,
+        "custom": custom.names
+        | {"transforms": [type(s).__name__ for s in data.augmentation]},
         "networks": [plan.describe() for plan in plans.values()],
         "parts": list(plans) if len(plans) > 1 else [],
     }
@@ -77,6 +81,8 @@ def check_same(run: Run, settings: Record, data: Splits) -> None:
             )
         else:
             changes.append("the clips or their labels differ")
+    if (own := stored.get("custom", {"transforms": []})) != settings["custom"]:
+        changes.append(f"it had {own} from Python, and now {settings['custom']}")
     if Layout(**stored["layout"]) != Layout(**settings["layout"]):
         changes.append("the layout differs")
     if len({(own["init"] or {}).get("sha256") for own in (stored, settings)}) > 1:

@@ -19,6 +19,7 @@ from pyg_skeleton.prediction.recognizer import Recognizer
 from pyg_skeleton.runs.folder import Names
 from pyg_skeleton.runs.member import Member
 from pyg_skeleton.runs.profile import Profile
+from pyg_skeleton.transforms.base import SkeletonTransform, steps_of
 
 CLIPS_MEASURED = 256
 CLIPS_OF_A_CLASS = 48
@@ -38,6 +39,7 @@ class RunData:
         record: What a run's settings say of the data.
         names: The split, as the run stores it.
         notes: What the run's first lines say.
+        augmentation: The random transforms that the training set came with.
     """
 
     splits: dict[str, Selection]
@@ -47,6 +49,7 @@ class RunData:
     record: dict[str, Any]
     names: Names
     notes: list[str]
+    augmentation: list[SkeletonTransform]
 
     @classmethod
     def of(
@@ -66,6 +69,8 @@ class RunData:
         splits = {
             key: Selection.of(clips, matched) for key, clips in data.present.items()
         }
+        augmentation = _augmentation(splits)
+        splits = {name: replace(own, transform=None) for name, own in splits.items()}
         hashes = {name: split.hashes() for name, split in splits.items()}
         record: dict[str, Any] = {"description": data.description, **data.source}
         notes, unused = (
@@ -115,7 +120,9 @@ class RunData:
             seen.append(init.trained_on.numpy())
             splits = {name: split.through(init.admit) for name, split in splits.items()}
         known, names["unused"] = np.unique(np.hstack(seen)), unused
-        return cls(splits, hashes, known, data.classes, record, names, notes)
+        return cls(
+            splits, hashes, known, data.classes, record, names, notes, augmentation
+        )
 
     def duplicate(self, split: str) -> np.ndarray:
         """Whether each clip of ``"test"`` or ``"validation"`` was seen before, whole
@@ -160,6 +167,18 @@ class RunData:
         counts = ", ".join(f"{len(own):,} {name}" for name, own in self.splits.items())
         title = f"{self.record['description']}: {len(self.classes)} classes; {counts}"
         return "\n  ".join([title, *self.notes])
+
+
+def _augmentation(splits: dict[str, Selection]) -> list[SkeletonTransform]:
+    """A model file would lack any other transform that a data set has."""
+    for name, split in splits.items():
+        for step in steps_of(split.transform):
+            if name != "train" or not getattr(step, "is_random", False):
+                raise ValueError(
+                    f"The {name} set has the transform {step}, which the model file "
+                    "would lack. Give raw clips, and put it in the recipe's 'steps'"
+                )
+    return steps_of(splits["train"].transform)
 
 
 def _count_people(clip: SkeletonData) -> int:

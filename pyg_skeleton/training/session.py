@@ -1,11 +1,13 @@
 """A whole run: from data and a recipe to a folder with a model and its scores."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from os import PathLike
 from typing import Any
+
+from torch.optim import Optimizer
 
 from pyg_skeleton._utils.devices import DeviceArg
 from pyg_skeleton._utils.files import PathArg
@@ -22,6 +24,7 @@ from pyg_skeleton.runs.folder import (
     VERSION_1_RECIPE,
     Run,
 )
+from pyg_skeleton.training.custom import Callback, Custom, Loss, OptimizerArg
 from pyg_skeleton.training.evaluation import warn_of_mismatch
 from pyg_skeleton.training.loop import Trainer
 from pyg_skeleton.training.plan import PlannedNetwork, plan_networks
@@ -52,6 +55,9 @@ def train(
     num_workers: int | None = None,
     log: bool = True,
     device: DeviceArg = None,
+    loss: Loss | None = None,
+    optimizer: OptimizerArg | None = None,
+    callbacks: Sequence[Callback] = (),
     changes: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> Run:
@@ -69,12 +75,21 @@ def train(
         num_workers: Loader processes. (default: none on a CPU, up to 8 for a GPU)
         log: Whether to show progress, and a line for each epoch.
         device: (default: CUDA if there is one, and otherwise the CPU)
+        loss: Maps logits and labels to a loss, in place of cross-entropy.
+        optimizer: A function that makes one of the parameters. Each of its
+            groups' rates follows the schedule, from its own value.
+        callbacks: Each is a :class:`Callback`.
         changes: Arguments of :meth:`Recipe.changed`.
         **options: Arguments of :meth:`Splits.open`, if ``data`` is a path. (default:
             when resuming, the run's)
     """
     if resume and overwrite:
         raise ValueError("A run can be resumed or overwritten, but not both")
+    if isinstance(optimizer, Optimizer):
+        raise TypeError(
+            "train builds the network, so give a function of its parameters"
+        )
+    custom = Custom(loss, optimizer, callbacks)
     run, processes = Run(out), Processes.join(device)
     inputs = [init] if resume else [init, recipe, data, options.get("layout")]
     paths = [own for own in inputs if isinstance(own, str | PathLike)]
@@ -112,8 +127,9 @@ def train(
     ):
         recipe = recipe.changed(frames=1)
         clips.notes.append("Frames: 1, since all clips are stills")
+    recipe.weights_of(clips.splits["train"].y, clips.classes)
     plans, origin = plan_networks(recipe, clips, source), describe_init(init, source)
-    settings = describe_run(recipe, clips, plans, origin)
+    settings = describe_run(recipe, clips, plans, origin, custom)
     with ExitStack() as stack:
 
         def start() -> Run:
@@ -125,7 +141,7 @@ def train(
             return own
 
         target = processes.on_main(start)
-        session = _Session(clips, processes, num_workers, log)
+        session = _Session(clips, processes, num_workers, log, custom)
         if resume:
             session.say(
                 f"Resuming {out}"
@@ -140,7 +156,7 @@ def train(
         for name, plan in plans.items():
             session.say(f"Training {name}")
             part = Run(target.path / name)
-            own = describe_run(plan.recipe, clips, {name: plan}, origin)
+            own = describe_run(plan.recipe, clips, {name: plan}, origin, custom)
             processes.on_main(partial(part.write, SETTINGS, own))
             session.train(part, plan)
         processes.on_main(partial(finish_fused, target, session.figures))
@@ -153,6 +169,7 @@ class _Session:
     processes: Processes
     num_workers: int | None
     log: bool
+    custom: Custom
 
     @property
     def figures(self) -> dict[str, Any]:
@@ -177,7 +194,8 @@ class _Session:
         state = processes.on_main(lambda: State.load(path) if path.exists() else None)
         recognizer = data.recognizer(plan.member)
         network, splits = plan.member.network, plan.splits(data)
-        trainer = Trainer(network, plan.recipe, processes, self.num_workers, self.log)
+        options = self.num_workers, self.log, self.custom, data.classes
+        trainer = Trainer(network, plan.recipe, processes, *options)
 
         def keep(state: State) -> None:
             # In this order, so that the history never lacks an epoch that is done.

@@ -1,10 +1,12 @@
 """Where training stands after an epoch, which is all that resuming needs."""
 
+from collections import defaultdict
 from copy import deepcopy
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
+from torch import Tensor
 from torch.nn import Module
 from torch.optim import Optimizer
 
@@ -38,29 +40,37 @@ class Epoch:
 class State:
     tensors: Tensors
     history: list[Epoch]
+    numbers: dict[str, Any]
+    """What an optimiser keeps that is no tensor, by the same kind of key."""
 
     @classmethod
     def capture(cls, model: Module, optimizer: Optimizer, history: list[Epoch]) -> Self:
         tensors = prefixed("model", model.state_dict())
         for index, own in optimizer.state_dict()["state"].items():
             tensors |= prefixed(f"optimizer.{index}", own)
-        return cls({key: tensor.clone() for key, tensor in tensors.items()}, history)
+        numbers = {k: v for k, v in tensors.items() if not isinstance(v, Tensor)}
+        copies = {k: v.clone() for k, v in tensors.items() if k not in numbers}
+        return cls(copies, history, deepcopy(numbers))
 
     def restore(self, model: Module, optimizer: Optimizer) -> None:
         model.load_state_dict(under("model", self.tensors))
-        state = {}
-        for index, (name, _) in enumerate(model.named_parameters()):
-            state[index] = under(f"optimizer.{index}", self.tensors)
-            if f"momentum.{name}" in self.tensors:  # Version 1.
-                state[index] = {"momentum_buffer": self.tensors[f"momentum.{name}"]}
+        state: dict[int, dict[str, Any]] = defaultdict(dict)
+        for key, value in under("optimizer", self.tensors | self.numbers).items():
+            index, _, name = key.partition(".")
+            state[int(index)][name] = value
+        for at, (name, _) in enumerate(model.named_parameters()):  # Version 1.
+            if f"momentum.{name}" in self.tensors:
+                state[at]["momentum_buffer"] = self.tensors[f"momentum.{name}"]
         optimizer.load_state_dict(optimizer.state_dict() | {"state": deepcopy(state)})
 
     def save(self, path: Path) -> None:
-        content = {"history": [asdict(epoch) for epoch in self.history]}
+        content: dict[str, Any] = {"history": [asdict(epoch) for epoch in self.history]}
+        content |= {"numbers": self.numbers}
         save_tensors(path, FORMAT, FORMAT_VERSION, self.tensors, content)
 
     @classmethod
     def load(cls, path: Path) -> Self:
         with reading(path, *LOAD_ERRORS):
             tensors, content = load_tensors(path, FORMAT, FORMAT_VERSION)
-            return cls(tensors, [Epoch(**epoch) for epoch in content["history"]])
+            history = [Epoch(**epoch) for epoch in content["history"]]
+            return cls(tensors, history, content.get("numbers", {}))

@@ -9,8 +9,9 @@ from pyg_skeleton.transforms.augment import (
     RandomScale,
     RandomShear,
 )
-from pyg_skeleton.transforms.base import SkeletonTransform
+from pyg_skeleton.transforms.base import SkeletonTransform, zero_missing
 from pyg_skeleton.transforms.convert import ConvertLayout
+from pyg_skeleton.transforms.describe import register_transform
 from pyg_skeleton.transforms.graph import SkeletonGraph
 from pyg_skeleton.transforms.people import DropUnsureJoints, MainPeople
 from pyg_skeleton.transforms.spatial import (
@@ -55,4 +56,6 @@ __all__ = [
     "SkeletonGraph",
     "SkeletonTransform",
     "Streams",
+    "register_transform",
+    "zero_missing",
 ]

@@ -1,9 +1,8 @@
 """Rotation, scaling and mirroring about zero, so centre a clip first.
 
-Random transforms draw from torch's global generator, once for a call.
+Random transforms draw from torch's global generator, once for each clip.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -15,8 +14,12 @@ from pyg_skeleton.layout import Layout
 from pyg_skeleton.transforms.base import Nodes, SkeletonTransform, require_coordinates
 
 
-def uniform(low: float, high: float) -> float:
-    return low + (high - low) * torch.rand(()).item()
+def uniform(low: float, high: float, *shape: int) -> Tensor:
+    return low + (high - low) * torch.rand(shape).double()
+
+
+def _times(x: Tensor, matrix: Tensor) -> Tensor:
+    return (x.flatten(-4, -2) @ matrix.to(x)).view(x.shape)
 
 
 @dataclass
@@ -40,14 +43,14 @@ class RandomRotate(SkeletonTransform):
         if len(limits) != len(planes):
             raise ValueError(f"{self} needs {len(planes)} angles in {x.size(-1)}D")
 
-        matrix = np.eye(x.size(-1))
+        clips = x.shape[:-4]
+        matrix = eye = np.tile(np.eye(x.size(-1)), (*clips, 1, 1))
         for (i, j), limit in zip(planes, limits, strict=True):
-            angle = math.radians(uniform(-limit, limit))
-            turn = np.eye(x.size(-1))
-            turn[i, i] = turn[j, j] = math.cos(angle)
-            turn[i, j], turn[j, i] = math.sin(angle), -math.sin(angle)
+            angle, turn = np.radians(uniform(-limit, limit, *clips).numpy()), eye.copy()
+            turn[..., i, i] = turn[..., j, j] = np.cos(angle)
+            turn[..., i, j], turn[..., j, i] = np.sin(angle), -np.sin(angle)
             matrix = matrix @ turn
-        return x @ torch.from_numpy(matrix).to(x), confidence
+        return _times(x, torch.from_numpy(matrix)), confidence
 
 
 @dataclass
@@ -58,7 +61,7 @@ class RandomScale(SkeletonTransform):
     is_random = True
 
     def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
-        return x * uniform(*self.scales), confidence
+        return x * uniform(*self.scales, *x.shape[:-4], 1, 1, 1, 1).to(x), confidence
 
 
 @dataclass
@@ -71,8 +74,8 @@ class RandomShear(SkeletonTransform):
 
     def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
         require_coordinates(self, x, 2, 3)
-        change = torch.empty(x.size(-1), x.size(-1)).uniform_(-self.amount, self.amount)
-        return x + x @ change.to(x), confidence
+        change = uniform(-self.amount, self.amount, *x.shape[:-4], *[x.size(-1)] * 2)
+        return _times(x, torch.eye(x.size(-1)) + change), confidence
 
 
 @dataclass
@@ -80,6 +83,7 @@ class Flip(SkeletonTransform):
     """Mirrors a clip: negates one ``axis``, and swaps left and right joints."""
 
     axis: int = 0
+    selects_nodes, role = True, "mirror"
 
     def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
         require_coordinates(self, x, 2, 3)
@@ -95,9 +99,11 @@ class RandomFlip(SkeletonTransform):
 
     p: float = 0.5
     axis: int = 0
-    is_random = True
+    selects_nodes = is_random = True
+    role = "mirror"
 
     def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
-        if uniform(0, 1) < self.p:
-            return Flip(self.axis).apply(x, confidence, layout)
-        return x, confidence
+        flips = uniform(0, 1, *x.shape[:-4]) < self.p
+        out, seen = x.clone(), confidence.clone()
+        out[flips], seen[flips] = Flip(self.axis).apply(x[flips], seen[flips], layout)
+        return out, seen

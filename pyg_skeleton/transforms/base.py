@@ -1,20 +1,24 @@
 from abc import abstractmethod
-from collections.abc import Sequence
-from typing import ClassVar, Literal
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Literal
 
+import torch
 from torch import Tensor
 from torch_geometric.data import Batch
-from torch_geometric.transforms import BaseTransform
+from torch_geometric.transforms import BaseTransform, Compose
 
-from pyg_skeleton.data import SkeletonData
+from pyg_skeleton.data import ClipShape, SkeletonData
 from pyg_skeleton.layout import Layout
+from pyg_skeleton.transforms.running import Dense, through, through_all
 
 Nodes = tuple[Tensor, Tensor]
-Role = Literal["clean", "place", "scale", "stretch", "fill", "stream"]
+Role = Literal["clean", "place", "scale", "stretch", "fill", "stream", "mirror"]
+_GRAPH = {"edge_index", "edge_type", "edge_weight", "joint", "frame", "person"}
+_GRAPH |= {"degree", "degree_centrality"}
 
 
 class ClipTransform(BaseTransform):
-    """A transform of one clip. Given a batch, it transforms each clip apart."""
+    """A transform of one clip. Given a batch, it transforms each of its clips."""
 
     def forward(self, data: SkeletonData) -> SkeletonData:
         if not isinstance(data, Batch):
@@ -32,60 +36,109 @@ class SkeletonTransform(ClipTransform):
     """A transform of a clip's coordinates and confidence.
 
     A subclass implements :meth:`apply` on tensors, without branching on their
-    values, so that it also runs on stacked clips and on any device.
+    values, so that it also runs on any device and can be exported.
     """
 
     selects_nodes: ClassVar[bool] = False
-    """Whether it picks frames or joints, which can leave a person with none."""
+    """Whether it picks or reorders people, frames or joints."""
 
     role: ClassVar[Role | None] = None
     """What it is for: to drop joints, people or frames by their values; to remove the
-    body's place or its size; to set the length, by stretching or by filling up; or to
-    replace the coordinates by other features."""
+    body's place or its size; to set the length, by stretching or by filling up; to
+    replace the coordinates by other features; or to swap left and right."""
 
     is_random: ClassVar[bool] = False
     """Whether it augments, and so is left out at test time."""
+
+    takes_batches: ClassVar[bool] = False
+    """Whether :meth:`apply_batch` is right for it. A subclass has to say so anew."""
+
+    def __init_subclass__(cls) -> None:
+        is_ours = cls.__module__.startswith("pyg_skeleton.")
+        cls.takes_batches = vars(cls).get("takes_batches", is_ours)
 
     @abstractmethod
     def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
         """Maps ``[..., M, T, V, C]`` and ``[..., M, T, V]`` to two such tensors.
 
         A missing joint is zero in both, before and after. Person 0 is the main
-        one.
+        one. Leading axes are clips, each of which gets a random draw of its own.
         """
+
+    def apply_batch(
+        self, x: Tensor, confidence: Tensor, lengths: Tensor, layout: Layout
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """:meth:`apply` for ``[N, M, T, V, C]``, where clips are padded with missing
+        joints. A transform that depends on a clip's length overrides it, and returns
+        the new ``lengths``, which are on the CPU."""
+        out, seen = self.apply(x, confidence, layout)
+        if out.size(-3) != x.size(-3):
+            raise ValueError(f"{self} changes the length, so it needs an 'apply_batch'")
+        return out, seen, lengths
 
     def output_layout(self, layout: Layout) -> Layout:
         return layout
 
+    def forward(self, data: SkeletonData) -> SkeletonData:
+        if not (isinstance(data, Batch) and self.takes_batches) or _node_keys(data):
+            return super().forward(data)
+        return _with_clips(data, through_all([self], Dense.each_of(data)))
+
     def forward_clip(self, clip: SkeletonData) -> SkeletonData:
-        return _apply_all([self], clip)
+        out = through([self], before := Dense.of(clip))
+        is_moved = self.selects_nodes or out.confidence.shape != before.confidence.shape
+        keys = _node_keys(clip) if is_moved else []
+        # A mirror leaves each node's place in the graph as it is.
+        if set(keys) - (_GRAPH if self.role == "mirror" else set()):
+            raise ValueError(
+                f"{self} changes the nodes, which {keys} would no longer match. Put it "
+                "before 'SkeletonGraph' or whatever else adds them"
+            )
+        return clip.set_dense(*out)
 
 
 class Chain(ClipTransform):
-    """``Compose`` for skeleton transforms, which unpacks and packs a clip only once."""
+    """``Compose`` for a network's input: it unpacks and packs a clip only once, and
+    leaves all but its coordinates and confidence as they are."""
 
     def __init__(self, steps: Sequence[SkeletonTransform]) -> None:
         self.steps = steps
 
     def forward_clip(self, clip: SkeletonData) -> SkeletonData:
-        return _apply_all(self.steps, clip)
+        return clip.set_dense(*through(self.steps, Dense.of(clip)))
 
 
-def _apply_all(steps: Sequence[SkeletonTransform], clip: SkeletonData) -> SkeletonData:
-    x, confidence, layout = clip.dense(), clip.dense_confidence(), clip.layout
-    for step in steps:
-        if step.selects_nodes and "edge_index" in clip:
-            raise ValueError(f"{step} changes the nodes: put it before 'SkeletonGraph'")
-        if nobody := len(x) == 0:
-            # An absent stand-in spares every transform the case of no people.
-            x, confidence = x.sum(0, keepdim=True), confidence.sum(0, keepdim=True)
-        x, confidence = step.apply(x, confidence, layout)
-        if step.selects_nodes or nobody:
-            present = confidence.flatten(1).any(1)
-            if not present.all():
-                x, confidence = x[present], confidence[present]
-        layout = step.output_layout(layout)
-    return clip.set_dense(x, confidence, layout)
+def steps_of(transform: Callable | None) -> list:
+    """The single transforms in a ``Compose`` or a ``Chain``, at any depth."""
+    if isinstance(transform, Chain | Compose):
+        inner = (
+            transform.steps if isinstance(transform, Chain) else transform.transforms
+        )
+        return [step for own in inner for step in steps_of(own)]
+    return [] if transform is None else [transform]
+
+
+def _node_keys(data: SkeletonData) -> list[str]:
+    """Those of the attributes that a user has added for each node or edge."""
+    own, nodes = ("x", "confidence", "y", "batch", "ptr"), len(data.x)
+    return [
+        key
+        for key, value in data.items()
+        if key not in own
+        and (key == "edge_index" or getattr(value, "shape", ())[:1] == (nodes,))
+    ]
+
+
+def _with_clips(batch: Any, clips: list[Dense]) -> SkeletonData:
+    sizes = torch.tensor([clip.confidence.numel() for clip in clips])
+    batch.x = torch.cat([clip.x.flatten(0, 2) for clip in clips])
+    batch.confidence = torch.cat([clip.confidence.flatten() for clip in clips])
+    batch.clip_shape = [ClipShape(clip.layout, *clip.x.shape[:2]) for clip in clips]
+    ptr = torch.cat([sizes.new_zeros(1), sizes.cumsum(0)])
+    batch.batch = torch.repeat_interleave(sizes).to(batch.x.device)
+    batch.ptr = ptr.to(batch.x.device)
+    batch._slice_dict = {**batch._slice_dict, "x": ptr, "confidence": ptr}
+    return batch
 
 
 def zero_missing(x: Tensor, confidence: Tensor) -> Nodes:

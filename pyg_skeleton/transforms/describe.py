@@ -1,7 +1,10 @@
 """Transforms as plain data, which is how model files and settings hold them."""
 
-from typing import Any
+import json
+from dataclasses import fields, is_dataclass
+from typing import Any, TypeVar
 
+from pyg_skeleton._utils.registry import Registry
 from pyg_skeleton.transforms import (
     augment,
     people,
@@ -12,28 +15,48 @@ from pyg_skeleton.transforms import (
 )
 from pyg_skeleton.transforms.base import SkeletonTransform
 
-_KNOWN = {
-    name: cls
-    for module in (augment, people, spatial, streams, temporal, toolboxes)
-    for name, cls in vars(module).items()
-    if getattr(cls, "__module__", None) == module.__name__ and name[0].isupper()
-}
+Transform = TypeVar("Transform", bound=type[SkeletonTransform])
+_KNOWN = Registry("transform")
 
 
-def describe_step(step: SkeletonTransform) -> dict[str, Any]:
-    name = type(step).__name__
-    if _KNOWN.get(name) is not type(step):
-        raise ValueError(f"{name} cannot be stored; these can: {sorted(_KNOWN)}")
-    return {"transform": name, **vars(step)}
+def register_transform(cls: Transform) -> Transform:
+    """A class decorator, after which recipes and model files can name the transform.
+
+    It is stored as its class's name and its fields, or if it is no dataclass, its
+    attributes, which its constructor must take.
+    """
+    if not (isinstance(cls, type) and issubclass(cls, SkeletonTransform)):
+        raise TypeError(f"{cls!r} is not a subclass of SkeletonTransform")
+    _KNOWN.add(cls.__name__, cls)
+    return cls
+
+
+for _module in augment, people, spatial, streams, temporal, toolboxes:
+    for _name, _cls in vars(_module).items():
+        if getattr(_cls, "__module__", None) == _module.__name__ and _name[0].isupper():
+            register_transform(_cls)
+
+
+def describe_step(step: Any) -> dict[str, Any]:
+    names = (
+        [f.name for f in fields(step) if f.init] if is_dataclass(step) else vars(step)
+    )
+    description = {"transform": _KNOWN.name_of(step)} | {
+        n: getattr(step, n) for n in names
+    }
+    try:
+        build_step(json.loads(json.dumps(description)))
+    except TypeError as error:
+        raise ValueError(f"{type(step).__name__} cannot be stored: {error}") from None
+    return description
 
 
 def build_step(description: dict[str, Any]) -> SkeletonTransform:
-    arguments = {
+    arguments: dict[str, Any] = {
         key: tuple(value) if isinstance(value, list) else value
         for key, value in description.items()
     }
-    if (name := arguments.pop("transform")) not in _KNOWN:
-        raise ValueError(f"Unknown transform {name!r}; choose from {sorted(_KNOWN)}")
+    name = arguments.pop("transform")
     if name == "Streams":
         return streams.Streams(*arguments["names"])
     return _KNOWN[name](**arguments)

@@ -3,7 +3,7 @@ from torch import Tensor
 
 from pyg_skeleton.layout import Layout
 from pyg_skeleton.transforms.base import Nodes, SkeletonTransform, zero_missing
-from pyg_skeleton.transforms.temporal import take_frames
+from pyg_skeleton.transforms.temporal import Length, take_frames
 
 STREAMS = ("joint", "bone", "joint_motion", "bone_motion")
 
@@ -29,13 +29,25 @@ class Streams(SkeletonTransform):
             raise ValueError(f"Expected one or more of {STREAMS} (got {names})")
 
     def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
+        return self._streams(x, confidence, x.size(-3), layout)
+
+    def apply_batch(
+        self, x: Tensor, confidence: Tensor, lengths: Tensor, layout: Layout
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        return *self._streams(x, confidence, lengths.unsqueeze(1), layout), lengths
+
+    def _streams(
+        self, x: Tensor, confidence: Tensor, length: Length, layout: Layout
+    ) -> Nodes:
         joints = bones = x, confidence
         if any(name.startswith("bone") for name in self.names):
             bones = _bones(x, confidence, layout.parents.to(x.device))
         streams = []
         for name in self.names:
             nodes = bones if name.startswith("bone") else joints
-            streams.append(_motion(*nodes) if name.endswith("motion") else nodes)
+            streams.append(
+                _motion(*nodes, length) if name.endswith("motion") else nodes
+            )
         if len(streams) == 1:
             return streams[0]
         channels, confidences = zip(*streams, strict=True)
@@ -50,7 +62,7 @@ def _bones(x: Tensor, confidence: Tensor, parents: Tensor) -> Nodes:
     return zero_missing(x - x.index_select(-2, parents), seen)
 
 
-def _motion(x: Tensor, confidence: Tensor) -> Nodes:
-    following = torch.arange(1, x.size(-3) + 1).clamp(max=x.size(-3) - 1)
+def _motion(x: Tensor, confidence: Tensor, length: Length) -> Nodes:
+    following = torch.arange(1, x.size(-3) + 1).clamp(max=length - 1)
     after, seen_after = take_frames(x, confidence, following)
     return zero_missing(after - x, confidence.minimum(seen_after))

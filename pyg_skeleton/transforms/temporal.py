@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -15,17 +15,59 @@ MAX_LENGTH = 250_000
 PHASES = 256
 
 
+Picked = tuple[Tensor, Tensor, Any]
+Length = Any
+"""A clip's number of frames, or a ``[..., 1]`` tensor with that of each clip."""
+
+
 def take_frames(x: Tensor, confidence: Tensor, frames: Tensor) -> Nodes:
+    """``frames`` is ``[T']``, or ``[..., T']`` with a row for each clip."""
     frames = frames.to(x.device)
-    return x.index_select(-3, frames), confidence.index_select(-2, frames)
+    if frames.dim() == 1:
+        return x.index_select(-3, frames), confidence.index_select(-2, frames)
+    people = torch.arange(x.shape[:-3].numel(), device=x.device).view(x.shape[:-3])
+    rows = people.unsqueeze(-1) * x.size(-3) + frames.unsqueeze(-2)
+    return (
+        x.flatten(0, -3).index_select(0, rows.flatten()).unflatten(0, rows.shape),
+        confidence.flatten(0, -2)
+        .index_select(0, rows.flatten())
+        .unflatten(0, rows.shape),
+    )
+
+
+def _only_first(x: Tensor, confidence: Tensor, count: Length) -> Nodes:
+    """With the frames from ``count`` on marked as missing."""
+    is_own = (torch.arange(x.size(-3)) < count).to(x.device)
+    return zero_missing(x, confidence * is_own[..., None, :, None])
+
+
+class _ByPosition(SkeletonTransform):
+    """Picks frames by their position alone."""
+
+    selects_nodes = True
+
+    @abstractmethod
+    def pick(self, x: Tensor, confidence: Tensor, length: Length) -> Picked:
+        """The new clips, and their length."""
+
+    def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
+        length: Length = x.size(-3)
+        if self.is_random:
+            length = torch.full((*x.shape[:-4], 1), length)
+        return self.pick(x, confidence, length)[:2]
+
+    def apply_batch(
+        self, x: Tensor, confidence: Tensor, lengths: Tensor, layout: Layout
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        x, confidence, length = self.pick(x, confidence, lengths.unsqueeze(1))
+        if isinstance(length, Tensor):
+            return *_only_first(x, confidence, length), length.squeeze(1)
+        return x, confidence, torch.full_like(lengths, length)
 
 
 @dataclass
-class _ToLength(SkeletonTransform):
-    """Picks frames by their position alone."""
-
+class _ToLength(_ByPosition):
     num_frames: int
-    selects_nodes = True
 
     def __post_init__(self) -> None:
         if not 1 <= self.num_frames <= MAX_LENGTH:
@@ -33,11 +75,11 @@ class _ToLength(SkeletonTransform):
                 f"{self} needs at least one frame, and {MAX_LENGTH} at most"
             )
 
-    def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
-        return take_frames(x, confidence, self.frames(x.size(-3)))
+    def pick(self, x: Tensor, confidence: Tensor, length: Length) -> Picked:
+        return *take_frames(x, confidence, self.frames(length)), self.num_frames
 
     @abstractmethod
-    def frames(self, length: int) -> Tensor: ...
+    def frames(self, length: Length) -> Tensor: ...
 
 
 @dataclass
@@ -63,20 +105,23 @@ class Resample(_ToLength):
         if not 0 <= self.phase < 1:
             raise ValueError(f"{self} needs a phase from 0 to below 1")
 
-    def frames(self, length: int) -> Tensor:
+    def frames(self, length: Length) -> Tensor:
         return self._moments(length) // (PHASES * self.num_frames)
 
-    def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
+    def pick(self, x: Tensor, confidence: Tensor, length: Length) -> Picked:
         if self.mode == "nearest":
-            return super().apply(x, confidence, layout)
-        length, unit = x.size(-3), PHASES * self.num_frames
-        position = (self._moments(length) - unit // 2).clamp(0, (length - 1) * unit)
+            return super().pick(x, confidence, length)
+        unit = PHASES * self.num_frames
+        position = (self._moments(length) - unit // 2).clamp(min=0)
+        position = position.clamp(max=(length - 1) * unit)
         before, seen_before = take_frames(x, confidence, position // unit)
         after, seen_after = take_frames(x, confidence, (position + unit - 1) // unit)
-        blend = before.lerp(after, (position % unit).to(x).view(-1, 1, 1) / unit)
-        return zero_missing(blend, seen_before.minimum(seen_after))
+        blend = before.lerp(
+            after, (position % unit).to(x)[..., None, :, None, None] / unit
+        )
+        return *zero_missing(blend, seen_before.minimum(seen_after)), self.num_frames
 
-    def _moments(self, length: int) -> Tensor:
+    def _moments(self, length: Length) -> Tensor:
         """In whole units of 1 / (PHASES * num_frames), so that exact hits are exact."""
         first = int(self.phase * PHASES)
         return torch.arange(first, PHASES * self.num_frames, PHASES) * length
@@ -88,9 +133,10 @@ class RandomResample(_ToLength):
 
     is_random = True
 
-    def frames(self, length: int) -> Tensor:
+    def frames(self, length: Length) -> Tensor:
         starts = torch.arange(self.num_frames) * length
-        return (starts + torch.randint(length, starts.shape)) // self.num_frames
+        draws = [torch.randint(n, [self.num_frames]) for n in length.flatten().tolist()]
+        return (starts + torch.stack(draws).view_as(starts)) // self.num_frames
 
 
 @dataclass
@@ -102,9 +148,13 @@ class Loop(_ToLength):
 
     role = "fill"
 
-    def frames(self, length: int) -> Tensor:
-        places = torch.arange(torch.sym_max(length, self.num_frames))
-        return places % torch.full_like(places, length)
+    def frames(self, length: Length) -> Tensor:
+        places = torch.arange(torch.sym_max(_longest(length), self.num_frames))
+        return places % (torch.zeros_like(places) + length)
+
+    def pick(self, x: Tensor, confidence: Tensor, length: Length) -> Picked:
+        nodes = take_frames(x, confidence, self.frames(length))
+        return *nodes, _within(length, self.num_frames, length + self.num_frames)
 
 
 @dataclass
@@ -127,23 +177,21 @@ class FitLength(_ToLength):
         if self.fill not in ("loop", "zeros"):
             raise ValueError(f"{self} needs the fill 'loop' or 'zeros'")
 
-    def frames(self, length: int) -> Tensor:
+    def frames(self, length: Length) -> Tensor:
         spread = Resample(self.num_frames, "nearest", self.phase).frames(length)
         # Without a branch, so that an exported graph takes both kinds of clip.
         places = torch.arange(self.num_frames)
-        return spread.maximum(places) % torch.full_like(places, length)
+        return spread.maximum(places) % (torch.zeros_like(places) + length)
 
-    def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
-        length = x.size(-3)
-        x, confidence = super().apply(x, confidence, layout)
-        if self.fill == "loop":
-            return x, confidence
-        is_own = torch.arange(self.num_frames, device=x.device) < length
-        return zero_missing(x, confidence * is_own.unsqueeze(-1))
+    def pick(self, x: Tensor, confidence: Tensor, length: Length) -> Picked:
+        x, confidence, frames = super().pick(x, confidence, length)
+        if self.fill == "zeros":
+            x, confidence = _only_first(x, confidence, length)
+        return x, confidence, frames
 
 
 @dataclass
-class Crop(SkeletonTransform):
+class Crop(_ByPosition):
     """Keeps the middle of a clip.
 
     Args:
@@ -152,28 +200,39 @@ class Crop(SkeletonTransform):
     """
 
     length: int | float
-    selects_nodes = True
 
-    def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
-        return _crop(x, confidence, self.length, place=0.5)
+    def pick(self, x: Tensor, confidence: Tensor, length: Length) -> Picked:
+        return _crop(x, confidence, length, _kept(self.length, length), _ONE // 2)
 
 
 @dataclass
-class RandomCrop(SkeletonTransform):
+class RandomCrop(_ByPosition):
     """Keeps a part of a clip, from a random start.
 
     Args:
-        length: As for :class:`Crop`, or two fractions to draw one between.
+        length: As for :class:`Crop`, or two fractions to draw one between. Stacked
+            clips in :meth:`apply` share that one, since they must stay of one length.
     """
 
     length: int | float | tuple[float, float]
-    selects_nodes = is_random = True
+    is_random = True
 
     def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
-        length = self.length
-        if isinstance(length, tuple | list):
-            length = uniform(*length)
-        return _crop(x, confidence, length, place=uniform(0, 1))
+        if isinstance(self.length, tuple | list):
+            return RandomCrop(float(uniform(*self.length))).apply(x, confidence, layout)
+        return super().apply(x, confidence, layout)
+
+    def pick(self, x: Tensor, confidence: Tensor, length: Length) -> Picked:
+        if isinstance(self.length, tuple | list):
+            _kept(
+                float(min(self.length)), _kept(float(max(self.length)), 1)
+            )  # Checks both.
+            kept = (uniform(*self.length, *length.shape) * length).round().long()
+        else:
+            kept = _kept(self.length, length)
+        return _crop(
+            x, confidence, length, kept, uniform(0, _ONE, *length.shape).long()
+        )
 
 
 @dataclass
@@ -188,18 +247,43 @@ class DropEmptyFrames(SkeletonTransform):
         keep = occupied | ~occupied.any()
         return take_frames(x, confidence, keep.nonzero().flatten())
 
+    def apply_batch(
+        self, x: Tensor, confidence: Tensor, lengths: Tensor, layout: Layout
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        occupied = (confidence.amax(-1).amax(1) > 0).cpu()
+        kept = occupied.sum(1).where(occupied.any(1), lengths)
+        if kept.equal(lengths):
+            return x, confidence, lengths
+        frames = (~occupied).argsort(dim=1, stable=True)[:, : kept.max()]
+        return *take_frames(x, confidence, frames), kept
 
-def _crop(x: Tensor, confidence: Tensor, length: int | float, place: float) -> Nodes:
-    total = x.size(-3)
-    if length <= 0 or (isinstance(length, float) and length > 1):
-        raise ValueError(f"Crop to a number of frames or a fraction (got {length})")
-    # In whole numbers and symbolic forms, which keep an exported graph's length free.
-    one = 2**40
-    size = (
-        (int(length * one) * total + one // 2) // one
-        if isinstance(length, float)
-        else length
-    )
-    size = torch.sym_min(torch.sym_max(1, size), total)
-    start = int(place * one) * (total - size + 1) // one
-    return take_frames(x, confidence, start + torch.arange(size))
+
+# Fractions are whole multiples of one over this, and limits have symbolic forms, which
+# keeps an exported graph's length free.
+_ONE = 2**40
+
+
+def _kept(share: int | float, length: Length) -> Length:
+    if share <= 0 or (isinstance(share, float) and share > 1):
+        raise ValueError(f"Crop to a number of frames or a fraction (got {share})")
+    if isinstance(share, float):
+        return (int(share * _ONE) * length + _ONE // 2) // _ONE
+    return 0 * length + share
+
+
+def _crop(
+    x: Tensor, confidence: Tensor, length: Length, kept: Length, place: Length
+) -> Picked:
+    kept = _within(kept, 1, length)
+    frames = place * (length - kept + 1) // _ONE + torch.arange(_longest(kept))
+    return *take_frames(x, confidence, frames.clamp(max=x.size(-3) - 1)), kept
+
+
+def _within(length: Length, low: int, high: Length) -> Length:
+    if isinstance(length, Tensor):
+        return length.clamp(min=low).minimum(high)
+    return torch.sym_min(torch.sym_max(low, length), high)
+
+
+def _longest(length: Length) -> Any:
+    return int(length.max()) if isinstance(length, Tensor) else length

@@ -20,6 +20,7 @@ from pyg_skeleton.transforms.spatial import (
     unit,
 )
 from pyg_skeleton.transforms.streams import Streams
+from pyg_skeleton.transforms.temporal import take_frames
 
 
 @dataclass
@@ -76,6 +77,17 @@ class NormalizePixels(SkeletonTransform):
 
 
 @dataclass
+class TrimEnds(SkeletonTransform):
+    """Cuts a fortieth of the frames, rounded down, from each end, as CTR-GCN does."""
+
+    selects_nodes, takes_batches = True, False
+
+    def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
+        cut = x.size(-3) // 40
+        return take_frames(x, confidence, cut + torch.arange(x.size(-3) - 2 * cut))
+
+
+@dataclass
 class ToolboxStream(SkeletonTransform):
     """One of :class:`Streams`, as the toolboxes make it: a missing joint counts as a
     joint at zero, and their bones of COCO and OpenPose-18 hang from the nose.
@@ -88,7 +100,7 @@ class ToolboxStream(SkeletonTransform):
 
     name: str
     score: bool = False
-    role = "stream"
+    role, takes_batches = "stream", False
 
     def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
         if layout.name == "coco17":

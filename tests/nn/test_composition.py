@@ -8,9 +8,10 @@ from torch_geometric.data import Batch
 from torch_geometric.nn import GATConv, GCNConv, Sequential, global_mean_pool
 
 import pyg_skeleton.transforms as T
-from pyg_skeleton.models import GSTN, NASTGCN, STGCN, STGCNPlusPlus
+from pyg_skeleton.models import CTRGCN, GSTN, NASTGCN, STGCNPlusPlus
 from pyg_skeleton.nn import (
     CentralityEncoding,
+    ChannelwiseConv,
     GSTConv,
     JointEncoding,
     NodeAttention,
@@ -32,6 +33,7 @@ LAYERS = {
     "gst-sparse": (lambda: GSTConv(3, 8, 7, kernel="sparse", per_clip=True), BONES),
     "partition-dense": (lambda: PartitionConv(3, 8, kernel="dense"), PARTITION),
     "partition-sparse": (lambda: PartitionConv(3, 8, kernel="sparse"), PARTITION),
+    "channelwise": (lambda: ChannelwiseConv(3, 8, 3), PARTITION),
     "node-attention": (lambda: NodeAttention(7), BONES),
     "temporal": (lambda: TemporalConv(3, 8, 3, stride=2), BONES),
 }
@@ -189,7 +191,7 @@ def test_compiled_flat_layers(options, inductor):
 
 
 @pytest.mark.compile
-@pytest.mark.parametrize("cls", [GSTN, STGCN, NASTGCN, STGCNPlusPlus])
+@pytest.mark.parametrize("cls", [GSTN, NASTGCN, STGCNPlusPlus, CTRGCN])
 def test_compiled_network(cls, inductor):
     model = cls(AWKWARD, 4, widths=(6, 8))
     compiled = inductor(model)

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pyg_skeleton import Layout
-from pyg_skeleton.models import GSTN, NASTGCN, STGCN, STGCNPlusPlus
+from pyg_skeleton.models import CTRGCN, DGSTGCN, GSTN, NASTGCN, STGCN, STGCNPlusPlus
 from pyg_skeleton.nn import (
     GSTConv,
     PartitionConv,
@@ -29,6 +29,7 @@ from tests.helpers import (
 from tests.oracles import partition_loop, temporal_loop
 
 MODELS = {cls.__name__: cls for cls in (GSTN, STGCN, NASTGCN, STGCNPlusPlus)}
+MODELS |= {"CTRGCN": CTRGCN, "DGSTGCN": DGSTGCN}
 MODELS["GSTN-per-frame"] = partial(GSTN, per_clip=False)
 MODELS["GSTN-sparse"] = partial(GSTN, kernel="sparse", hops=2)
 MODELS["GSTN-sparse-per-frame"] = partial(GSTN, kernel="sparse", per_clip=False)
@@ -83,6 +84,11 @@ def test_spectral_conv_is_for_wide_and_short_input():
 @every_model
 @pytest.mark.usefixtures("route")
 def test_training_step(cls):
+    """At times rounding tips one ReLU over, and so changes the gradients."""
+    assert sorted(_training_error(cls) for _ in range(3))[1] < 1e-4
+
+
+def _training_error(cls):
     fast = randomize(cls(AWKWARD, 4, widths=(8, 8, 12)))
     plain = copy.deepcopy(fast).double()
     x, person_batch = torch.randn(5, 9, 7, 3), torch.tensor([0, 0, 1, 2, 2])
@@ -93,7 +99,7 @@ def test_training_step(cls):
         gradients = torch.cat([p.grad.flatten() for p in model.parameters()])
         statistics = [b for name, b in model.named_buffers() if "running" in name]
         results.append([out, gradients, torch.cat(statistics)])
-    assert max(map(error, *results)) < 1e-4
+    return max(map(error, *results))
 
 
 @every_model

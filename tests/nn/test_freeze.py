@@ -16,7 +16,7 @@ from torch.nn.utils import prune
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from benchmarks.plain import PlainNetwork
-from pyg_skeleton.models import GSTN, NASTGCN, STGCN, STGCNPlusPlus
+from pyg_skeleton.models import CTRGCN, DGSTGCN, GSTN, NASTGCN, STGCN, STGCNPlusPlus
 from pyg_skeleton.nn import GSTConv, NodeAttention, PartitionConv, TemporalConv, freeze
 from pyg_skeleton.nn.fast.packed import PackedConv
 from pyg_skeleton.nn.freezing import convolution, operators, stretches
@@ -25,6 +25,8 @@ from tests.helpers import AWKWARD, error, randomize
 from tests.oracles import partition_loop, temporal_loop
 
 MODELS = {cls.__name__: cls for cls in (GSTN, STGCN, NASTGCN, STGCNPlusPlus)}
+MODELS |= {"CTRGCN": CTRGCN, "DGSTGCN": DGSTGCN}
+MODELS["CTRGCN-sparse"] = partial(CTRGCN, kernel="sparse", person_slots=2)
 MODELS["GSTN-per-frame"] = partial(GSTN, per_clip=False, hops=2)
 MODELS["GSTN-bare"] = partial(GSTN, adjacency=False, learnable_mask=False, bias=False)
 MODELS["GSTN-sparse"] = partial(GSTN, kernel="sparse")
@@ -383,7 +385,7 @@ def test_it_starts_fewer_kernels_than_plain_pytorch(cls, onednn, ntu, monkeypatc
     assert len(ours) <= (108 if cls is STGCN else len(plain))
 
 
-@pytest.mark.parametrize("cls", [GSTN, STGCN, NASTGCN, STGCNPlusPlus])
+@pytest.mark.parametrize("cls", [GSTN, NASTGCN, STGCNPlusPlus, CTRGCN, DGSTGCN])
 @torch.no_grad()
 def test_replays_pad_the_people_and_keep_their_outputs(cls, monkeypatch):
     model = seasoned(cls(AWKWARD, 4, widths=(12, 17)))

@@ -11,11 +11,11 @@ from torch_geometric.data import Batch
 import pyg_skeleton.transforms as T
 from pyg_skeleton import Layout, Recognizer, SkeletonData
 from pyg_skeleton._utils.files import ReadError
-from pyg_skeleton.models import GSTN, NETWORKS, STGCN
+from pyg_skeleton.models import GSTN, STGCN
 from pyg_skeleton.prediction.recognizer import NoPersonError
 from pyg_skeleton.runs.member import Member
 from pyg_skeleton.training import Optimization, evaluate, fit
-from tests.helpers import AWKWARD, CHAIN, on_cpu_only, random_clip, randomize
+from tests.helpers import AWKWARD, BUILT_IN, CHAIN, on_cpu_only, random_clip, randomize
 
 STEPS = [T.Center(), T.NormalizeScale(), T.Resample(6)]
 CLASSES = ["a", "b", "c"]
@@ -34,7 +34,7 @@ def clips():
 @pytest.mark.parametrize(
     ("cls", "kwargs"),
     [
-        *((cls, {}) for cls in NETWORKS.values()),
+        *((cls, {}) for cls in BUILT_IN.values()),
         (GSTN, {"heads": 2, "per_clip": False, "adjacency": False}),
         (STGCN, {"partition": torch.rand(2, 7, 7), "person_slots": 2}),
     ],

@@ -48,7 +48,7 @@ def test_a_model_counts_all_people_and_joints_and_checks_nothing(tmp_path, recwa
     assert not recwarn
 
 
-@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize("name", ["gstn", "stgcn", "nastgcn", "stgcn++"])
 def test_state_dicts(name):
     network = NETWORKS[name](CHAIN, 2, widths=(6, 8)).eval()
     network.load_state_dict(load_file(STORED / f"{type(network).__name__}.safetensors"))

@@ -3,6 +3,7 @@ linear map. The sums are large, so on a CPU they are made a few people at a time
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -53,6 +54,34 @@ def dense_mix(x: Tensor, matrix: Tensor) -> Tensor:
         per_frame = matrices.expand(people, frames, -1, -1)
         out = torch.bmm(per_frame.flatten(0, 1), x.flatten(0, 1))
     return out.view(people, frames, joints, matrix.size(2) * channels)
+
+
+def channel_mix(x: Tensor, matrix: Tensor) -> Tensor:
+    """``[P, T, V, K * C]`` by a ``[P, C, K * source, target]`` matrix for each person
+    and channel, which gives ``[P, T, V, C]``."""
+    (people, frames, joints, _), channels = x.shape, matrix.size(1)
+    rows = x.unflatten(-1, (-1, channels)).transpose(2, 3).flatten(1, 3)
+    out = _transposed(rows).view(people, channels, frames, matrix.size(2)) @ matrix
+    return _transposed(out.flatten(2)).view(people, frames, joints, channels)
+
+
+def _transposed(x: Tensor) -> Tensor:
+    """``x.mT.contiguous()`` for ``[B, R, C]``."""
+    return _Transpose.apply(x) if on_onednn(x) else x.mT.contiguous()
+
+
+class _Transpose(torch.autograd.Function):
+    """Shuffling channels is the one transposition that torch has vectorised."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor) -> Tensor:
+        batch, rows, columns = x.shape
+        image = x.contiguous().view(batch, 1, 1, -1).permute(0, 3, 1, 2)
+        return F.channel_shuffle(image, rows).view(batch, columns, rows)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:  # type: ignore[override]
+        return _transposed(gradient)
 
 
 def bag_mix(matrix: Tensor, shape: Sequence[int]) -> Callable[[Tensor], Tensor]:

@@ -35,7 +35,7 @@ def spectral_pays(
     width = (in_channels + out_channels) / 2
     slowness = compute_dtype(x).itemsize / 2
     # For each product: itself, its pass through memory, and the three transforms.
-    cost = in_channels * out_channels * (rows + (15 if is_fixed else 100) * slowness)
+    cost = in_channels * out_channels * (rows + (50 if is_fixed else 100) * slowness)
     cost += rows * width * (340 + (frames + out_frames) * slowness)
     cost *= 3 * _num_frequencies(frames, kernel_size)
     # The direct way's weight gradient is slow, which raises the bar for it.

@@ -60,8 +60,38 @@ def _wide(x: Tensor) -> Tensor:
     return x.to(torch.promote_types(x.dtype, torch.float32))
 
 
-class Convolution(Operator):
-    """:func:`convolve`, a scale and a shift, a residual and a leaky ReLU.
+class Affine(Operator):
+    """A scale and a shift for each channel, a residual and a leaky ReLU."""
+
+    def __init__(self, like: Tensor, width: int) -> None:
+        super().__init__()
+        self.width, self.scale = width, _wide(like.new_ones(width))
+        self.shift = 0 * self.scale
+        self.slope: float | None = None
+        self.factors = cache(lambda dtype: (self.scale.to(dtype), self.shift.to(dtype)))
+
+    def then(self, scale: Tensor, shift: Tensor, slope: float | None = None) -> Self:
+        self.scale, self.shift = self.scale * scale, self.shift * scale + shift
+        self.slope = slope
+        return self
+
+    def plan(self, x: Tensor, *added: Any) -> Plan:
+        scale, shift = self.factors(x.dtype)
+        return self._unfused(lambda x: shift.addcmul(x, scale), [*x.shape])
+
+    def _unfused(self, function: Plan, shape: list[int]) -> Plan:
+        def run(x: Tensor, *added: Tensor) -> Tensor:
+            out = function(as_grid(x)).view(shape)
+            out = (out + added[0]).to(out.dtype) if added else out
+            if self.slope is None:
+                return out
+            return F.leaky_relu_(out, self.slope) if self.slope else out.relu_()
+
+        return run
+
+
+class Convolution(Affine):
+    """:func:`convolve`, and then all that :class:`Affine` does.
 
     Args:
         weight: ``[C_out, K, C]``.
@@ -77,24 +107,16 @@ class Convolution(Operator):
         joint_bias: Callable[[int], Tensor] | None = None,
         layer: TemporalConv | None = None,
     ) -> None:
-        super().__init__()
+        super().__init__(weight, len(weight))
         self.weight, self.joint_bias, self.layer = weight, joint_bias, layer
-        self.width = len(weight)
-        self.slope: float | None = None
         self.stride, self.dilation = (layer.stride, layer.dilation) if layer else (1, 1)
-        self.scale = _wide(weight.new_ones(self.width))
-        self.shift = 0 * self.scale if bias is None else _wide(bias.detach())
+        self.shift = self.shift if bias is None else _wide(bias.detach())
         self.tensors = cache(self._tensors)  # For good, as CUDA graphs refer to them.
         self.spectral = lru_cache(2)(self._spectral)
 
     @classmethod
     def of(cls, layer: Any) -> Self:
         return cls(layer.weight, layer.bias, layer=layer)
-
-    def then(self, scale: Tensor, shift: Tensor, slope: float | None = None) -> Self:
-        self.scale, self.shift = self.scale * scale, self.shift * scale + shift
-        self.slope = slope
-        return self
 
     def plan(self, x: Tensor, *added: Any) -> Plan:
         if self.layer is not None:
@@ -125,16 +147,6 @@ class Convolution(Operator):
         return lambda x, *added: conv(
             x, None, added[0] + full if added else full, slope
         )
-
-    def _unfused(self, conv: Plan, shape: list[int]) -> Plan:
-        def run(x: Tensor, *added: Tensor) -> Tensor:
-            out = conv(as_grid(x)).view(shape)
-            out = (out + added[0]).to(out.dtype) if added else out
-            if self.slope is None:
-                return out
-            return F.leaky_relu_(out, self.slope) if self.slope else out.relu_()
-
-        return run
 
     def _tensors(self, joints: int, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
         weight, bias = self.weight * self.scale.view(-1, 1, 1), self.shift

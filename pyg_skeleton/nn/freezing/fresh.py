@@ -1,11 +1,12 @@
 """Inference through a frozen copy that follows its network."""
 
 from collections.abc import Callable
+from copy import copy as shallow_copy
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import Module
+from torch.nn import Identity, Module
 from xxhash import xxh3_64_intdigest
 
 from pyg_skeleton.nn.freezing import Frozen, freeze
@@ -20,10 +21,10 @@ class _Copy(NamedTuple):
 
 class FreshlyFrozen:
     """Calls a frozen copy of a network, which is made anew if the network has changed.
-    Inputs go to the network's device and type."""
+    Inputs go to the network's device and type. ``without`` names a module to skip."""
 
-    def __init__(self, network: Module) -> None:
-        self.network = network
+    def __init__(self, network: Module, without: str = "") -> None:
+        self.network, self.without = network, without
         self.latest: _Copy | None = None
 
     def __call__(self, x: Tensor, person_batch: Tensor, batch_size: int) -> Tensor:
@@ -31,14 +32,18 @@ class FreshlyFrozen:
         copy = self.latest
         if not copy or copy.structure != structure or copy.values != copy.measure():
             measure = _meter(tensors)
-            copy = self.latest = _Copy(
-                freeze(self.network), structure, measure, measure()
-            )
+            copy = self.latest = _Copy(self._freeze(), structure, measure, measure())
         like = next(self.network.parameters())
         return copy.frozen(x.to(like), person_batch.to(like.device), batch_size)
 
+    def _freeze(self) -> Frozen:
+        network = shallow_copy(self.network)
+        if self.without:
+            network._modules = network._modules | {self.without: Identity()}
+        return freeze(network if self.without else self.network)
+
     def __reduce__(self) -> tuple:
-        return FreshlyFrozen, (self.network,)
+        return FreshlyFrozen, (self.network, self.without)
 
 
 def _survey(network: Module) -> tuple[list, list[Tensor]]:

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import fx, nn
 
-from pyg_skeleton.nn.freezing.convolution import Convolution, scale_and_shift
+from pyg_skeleton.nn.freezing.convolution import Affine, scale_and_shift
 from pyg_skeleton.nn.freezing.lowering import is_watched
 
 Node = Any  # An `fx.Node`, whose arguments can be nearly anything.
@@ -43,8 +43,14 @@ def _norm(node: Node) -> Any:
         fits = _name(node) == "BatchNorm2d" and _call(view) == _TO_IMAGE
     if not (fits and norm.track_running_stats and _has_one_reader(view)):
         return None
-    conv = _open_convolution(view.args[0])
-    if conv is None or len(view.args[0].args) > 1 or conv.width != norm.num_features:
+    source = view.args[0]
+    if not (isinstance(source, fx.Node) and source.meta.get("is_operator")):
+        return None
+    if (conv := _open_convolution(source)) is None or len(source.args) > 1:
+        if not _has_one_reader(source):
+            return None
+        conv = _affine_after(source, Affine(norm.running_var, norm.num_features))
+    if conv.width != norm.num_features:
         return None
     conv.then(*scale_and_shift(norm))
     return view
@@ -94,10 +100,20 @@ def _activation(node: Node) -> Any:
     return node.args[0]
 
 
-def _open_convolution(node: Any) -> Convolution | None:
+def _affine_after(source: Node, affine: Affine) -> Affine:
+    """For a norm that has no convolution to go into."""
+    source.graph.owning_module.add_submodule(name := f"affine_{source.name}", affine)
+    with source.graph.inserting_after(source):
+        node = source.graph.call_module(name, (source,))
+    source.replace_all_uses_with(node, lambda user: user is not node)
+    node.meta["is_operator"] = True
+    return affine
+
+
+def _open_convolution(node: Any) -> Affine | None:
     """One that has no activation yet, and whose values go to a single place."""
     conv = _module(node)
-    is_open = isinstance(conv, Convolution) and conv.slope is None
+    is_open = isinstance(conv, Affine) and conv.slope is None
     return conv if is_open and _has_one_reader(node) else None
 
 

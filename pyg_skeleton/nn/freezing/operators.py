@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from pyg_skeleton.nn.channelwise_conv import ChannelwiseConv
+from pyg_skeleton.nn.checks import require_time_axis
 from pyg_skeleton.nn.fast.backend import on_onednn
 from pyg_skeleton.nn.fast.convolve import max_pool
 from pyg_skeleton.nn.fast.mix import as_grid, bag_mix, dense_mix, dense_scores
@@ -19,7 +21,7 @@ from pyg_skeleton.nn.freezing.convolution import (
 )
 from pyg_skeleton.nn.gst_conv import GSTConv
 from pyg_skeleton.nn.joint_grid import JointGrid
-from pyg_skeleton.nn.multi_scale_conv import MultiScaleConv
+from pyg_skeleton.nn.multi_scale_conv import MultiScaleConv, TemporalBranches
 from pyg_skeleton.nn.partition_conv import PartitionConv
 
 # The sparse product is the faster one below this share of nonzero entries.
@@ -84,7 +86,7 @@ class AttentionSums(Operator):
 
 
 class Branches(Operator):
-    """The norm after the join goes into each branch, so that all end in a ReLU."""
+    """:class:`MultiScaleConv`, with the later norm and ReLU moved into each branch."""
 
     def __init__(self, layer: MultiScaleConv) -> None:
         super().__init__()
@@ -138,3 +140,35 @@ class Branches(Operator):
             return conv(h, bias, slope=0)
 
         return run
+
+
+class PlainBranches(Operator):
+    """:class:`TemporalBranches` whose last branch has a layer of its own."""
+
+    def __init__(self, layer: TemporalBranches) -> None:
+        super().__init__()
+        self.widths, self.width = layer.widths[:-1], sum(layer.widths)
+        self.stride, self.direct = layer.stride, Convolution.of(layer.direct)
+        self.entry = Convolution.of(layer.entry.conv)
+        self.entry.then(*scale_and_shift(layer.entry.norm), slope=0)
+        self.dilated = list(map(Convolution.of, layer.dilated))
+
+    def forward(self, x: Tensor, *_: Tensor) -> Tensor:
+        *inputs, pooled = self.entry(x).split(self.widths, dim=-1)
+        parts = [conv(h) for conv, h in zip(self.dilated, inputs, strict=True)]
+        return torch.cat(
+            [*parts, max_pool(pooled, self.stride), self.direct(x)], dim=-1
+        )
+
+
+class ChannelSums(Operator):
+    """:class:`ChannelwiseConv` over all pairs, without its linear map."""
+
+    def __init__(self, layer: ChannelwiseConv) -> None:
+        super().__init__()
+        self.layer, self.width = layer, layer.out_channels
+
+    def forward(self, x: Tensor, *given: Tensor) -> Tensor:
+        require_time_axis(x, "ChannelwiseConv")
+        out = self.layer.dense_mix(as_grid(x), self.layer.weights(x, None, *given))
+        return out.reshape(*x.shape[:-1], out.size(-1))

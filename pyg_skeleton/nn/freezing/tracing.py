@@ -121,8 +121,9 @@ class _Tracer(fx.proxy.GraphAppendingTracer):
         if not operators:
             return self.create_proxy("call_module", self._hold(module), args, kwargs)
         x = args[0]
-        for own in operators:
-            x = self.create_proxy("call_module", self._hold(own), (x,), {})
+        for step in operators:
+            own, *others = step if isinstance(step, tuple) else [step]
+            x = self.create_proxy("call_module", self._hold(own), (x, *others), {})
             x.node.meta["is_operator"] = True
         return x
 

@@ -111,7 +111,8 @@ class Refined(Graph):
         out, mean = 0, x.mean(2, keepdim=True)
         for own, shared in zip(self.convs, self.PA, strict=True):
             graph = (
-                self.alpha * own.conv4((own.conv1(mean).mT - own.conv2(mean)).tanh())
+                self.alpha
+                * own.conv4((own.conv1(mean).transpose(2, 3) - own.conv2(mean)).tanh())
                 + shared
             )
             out = out + torch.einsum("ncuv,nctv->nctu", graph, own.conv3(x))

@@ -114,7 +114,7 @@ def test_a_replayed_step_does_what_a_launched_one_does(device, cls):
         clip.x = clip.x.double()
     for model in replayed, launched:
         fit(model, clips, None, settings, num_workers=0, log=False)
-    assert len(calls) == 8
+    assert len(calls) == 1 + 8  # The first sets the norms' statistics.
     torch.testing.assert_close(replayed.state_dict(), launched.state_dict())
 
 

@@ -117,7 +117,7 @@ def test_the_bone_that_decides_scores_highest():
 
 
 def test_graphs_that_are_not_bones_are_refused():
-    with pytest.raises(ValueError, match="graph is learned"):
+    with pytest.raises(ValueError, match="not a learned one"):
         ExplainableNetwork(STGCNPlusPlus(AWKWARD, 4, widths=WIDTHS))
     with pytest.raises(ValueError, match="max_hop=2"):
         ExplainableNetwork(STGCN(AWKWARD, 4, widths=WIDTHS, max_hop=2))

@@ -133,7 +133,7 @@ def test_a_users_own_class_is_not_saved_as_its_parent(tmp_path):
     class Mine(GSTN):
         pass
 
-    with pytest.raises(ValueError, match="no Mine"):
+    with pytest.raises(ValueError, match="Mine cannot be stored"):
         recognizer(cls=Mine).save(tmp_path / "model.safetensors")
     assert not list(tmp_path.iterdir())
 

@@ -80,7 +80,7 @@ class _Transpose(torch.autograd.Function):
         return F.channel_shuffle(image, rows).view(batch, columns, rows)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> Tensor:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> Tensor:
         return _transposed(gradient)
 
 

@@ -207,6 +207,10 @@ def counts_in_a_buffer(self, x):
     return self.conv(x) * self.count.add_(1)
 
 
+def hands_on_a_changing_buffer(self, x):
+    return self.conv(self.state.add_(1)) + bool(x.sum() > 0)
+
+
 def keeps_its_last_input(self, x):
     out, self.last = self.conv(x) + self.last, x
     return out
@@ -274,6 +278,7 @@ def normalises_after_adding(self, x):
         *(keeps_its_last_input, keeps_a_log, draws_noise, fills_a_new_tensor),
         *(mixes_people, uses_a_result_twice, adds_in_place, adds_other_shapes),
         *(normalises_after_adding, reads_what_a_child_kept),
+        hands_on_a_changing_buffer,
     ],
 )
 @pytest.mark.usefixtures("route")
@@ -283,6 +288,7 @@ def test_odd_code_computes_what_it_did(forward):
     model.conv, model.norm = TemporalConv(3, 3, 3), nn.BatchNorm1d(3)
     model.calls, model.last, model.keeper = 0, 0, Keeper()
     model.register_buffer("count", torch.zeros(()))
+    model.register_buffer("state", torch.zeros(1, 2, 7, 3))
     results = []
     for own in freeze(randomize(model).eval()), model:
         torch.manual_seed(0)
@@ -306,6 +312,21 @@ def test_a_hook_runs_once_on_the_whole_batch(name):
     assert error(freeze(model)(X), exact(model, X)) < 1e-5
     assert len(seen) == 2
     assert seen[0] == seen[1]
+
+
+@pytest.mark.usefixtures("route")
+def test_a_subclass_sees_each_whole_batch():
+    seen = []
+
+    class Watching(STGCN):
+        def run_blocks(self, x):
+            seen.append(x.size(0))
+            return super().run_blocks(x)
+
+    fast = freeze(Watching(AWKWARD, 4, widths=(8, 8)))
+    fast(X), fast(X[:3])
+    assert seen == [5, 3]
+    assert norms_in(fast, X) == 1  # Its blocks are still frozen.
 
 
 @pytest.mark.usefixtures("route")

@@ -74,6 +74,9 @@ class Frozen(Module):
     def _prepare(self, *_: object) -> None:
         """Forgets all that was computed from the weights."""
         self._like = next(self.model.parameters(), torch.empty(0)).new_empty(0)
+        for own in self.model.buffers():
+            if not own.is_inference():
+                vars(own)["_frozen_at"] = id(own), own._version
         _install(self.model)
 
     def _apply(self, *args: Any, **kwargs: Any) -> Self:  # Behind `to` and `cuda`.
@@ -125,7 +128,7 @@ def _install(module: Module) -> None:
 
 def _kind(argument: object) -> object:
     if is_fixed(argument):
-        return argument
+        return id(argument) if isinstance(argument, Tensor) else argument
     if isinstance(argument, Tensor):
         return Tensor
     return float if isinstance(argument, int | float | torch.SymInt) else object

@@ -157,8 +157,11 @@ class _Tracer(fx.proxy.GraphAppendingTracer):
         return name
 
 
-def is_fixed(argument: object) -> bool:
-    """Whether an argument's value is a part of the graph."""
+def is_fixed(argument: Any) -> bool:
+    """Whether an argument's value is a part of the graph. That of the model's own
+    buffer is, until something writes to it."""
+    if mark := getattr(argument, "_frozen_at", None):
+        return mark[0] == id(argument) and mark[1] == argument._version
     return argument is None or isinstance(argument, bool | str)
 
 
@@ -172,14 +175,22 @@ def _forget_records(module: Module) -> None:
 
 def _is_pure(module: Module) -> bool:
     """Whether its code shows no sign of looking at types, or of keeping a record."""
-    forward = inspect.unwrap(type(module).forward)
-    names = inspect.getclosurevars(forward)
-    shared = {**vars(type(module)), **names.globals, **names.nonlocals}
-    return _UNTRACEABLE.isdisjoint(forward.__code__.co_names) and not any(
-        isinstance(own, list | dict | set)
-        for name, own in shared.items()
-        if not name.startswith("__")
-    )
+    functions, shared = [type(module).forward], list[Any]()
+    for cls in type(module).__mro__:
+        if not cls.__module__.startswith(
+            ("torch.", "torch_geometric.", "pyg_skeleton.")
+        ):
+            own = {
+                k: v for k, v in vars(cls).items() if not k.startswith(("__", "reset"))
+            }
+            functions += filter(inspect.isfunction, own.values())
+            shared += own.values()
+    for function in map(inspect.unwrap, functions):
+        if not _UNTRACEABLE.isdisjoint(function.__code__.co_names):
+            return False
+        names = inspect.getclosurevars(function)
+        shared += *names.globals.values(), *names.nonlocals.values()
+    return not any(isinstance(own, list | dict | set) for own in shared)
 
 
 def _state(modules: list[Module]) -> list[Any]:

@@ -3,6 +3,10 @@
 from typing import Any
 
 
+def is_built_in(cls: type) -> bool:
+    return cls.__module__.startswith("pyg_skeleton.")
+
+
 class Registry(dict[str, Any]):
     def __init__(self, kind: str) -> None:
         super().__init__()
@@ -11,7 +15,7 @@ class Registry(dict[str, Any]):
     def add(self, name: str, cls: type) -> None:
         """A class can come again, as in a notebook, but not take another's name."""
         old = self.get(name, cls)
-        is_ours = old is not cls and old.__module__.startswith("pyg_skeleton.")
+        is_ours = old is not cls and is_built_in(old)
         if is_ours or old.__name__ != cls.__name__:
             raise ValueError(f"There is a {self.kind} named {name!r} already")
         self[name] = cls

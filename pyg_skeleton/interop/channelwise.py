@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from pyg_skeleton.interop.named_tensors import Weights
+from pyg_skeleton.interop.named_tensors import NORM_AND_SKIPS, Weights
 from pyg_skeleton.layout import Layout
 from pyg_skeleton.models import CTRGCN, DGSTGCN, SkeletonNetwork
 
@@ -13,12 +13,7 @@ def _each(name: str, count: int) -> list[str]:
 
 
 # Where each of a block's modules or parameters is. Several are concatenated.
-_BOTH = {
-    "graph_norm": ["gcn.bn"],
-    "graph_skip.conv": ["gcn.down.0"],
-    "graph_skip.norm": ["gcn.down.1"],
-    "skip.conv": ["residual.conv"],
-    "skip.norm": ["residual.bn"],
+_BOTH = NORM_AND_SKIPS | {
     "graph.topology.alpha": ["gcn.alpha"],
     **{
         f"temporal.branches.dilated.{j}": [f"tcn.branches.{j}.3.conv"] for j in range(4)

@@ -22,6 +22,15 @@ _SPELLINGS: list[tuple[str, Any]] = [
     (r"^l(\d+)\.", lambda match: f"gcn.{int(match[1]) - 1}."),
 ]
 
+NORM_AND_SKIPS = {
+    "graph_norm": ["gcn.bn"],
+    "graph_skip.conv": ["gcn.down.0"],
+    "graph_skip.norm": ["gcn.down.1"],
+    "skip.conv": ["residual.conv"],
+    "skip.norm": ["residual.bn"],
+}
+"""Where these modules of a block have their weights, in every network."""
+
 
 class Weights:
     """Tensors by their common spelling, and a record of which were used."""

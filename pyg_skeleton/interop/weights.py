@@ -8,20 +8,13 @@ import torch
 from torch import Tensor
 
 from pyg_skeleton.interop import channelwise
-from pyg_skeleton.interop.named_tensors import Weights
+from pyg_skeleton.interop.named_tensors import NORM_AND_SKIPS, Weights
 from pyg_skeleton.layout import Layout
 from pyg_skeleton.models import STGCN, SkeletonNetwork, STGCNPlusPlus
 from pyg_skeleton.nn import MultiScaleConv
 
 # Where each of our block's modules has its weights. Several are concatenated.
-_BLOCK = {
-    "graph_conv": ["gcn.conv"],
-    "graph_norm": ["gcn.bn"],
-    "graph_skip.conv": ["gcn.down.0"],
-    "graph_skip.norm": ["gcn.down.1"],
-    "skip.conv": ["residual.conv"],
-    "skip.norm": ["residual.bn"],
-}
+_BLOCK = NORM_AND_SKIPS | {"graph_conv": ["gcn.conv"]}
 _PLAIN = {"temporal.conv": ["tcn.conv"], "temporal.norm": ["tcn.bn"]}
 _MULTI_SCALE = {
     "temporal.entry.conv": [

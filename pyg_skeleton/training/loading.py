@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
+from pyg_skeleton._utils.registry import is_built_in
 from pyg_skeleton.data import ClipShape, SkeletonData
 from pyg_skeleton.datasets import SkeletonDataset
 from pyg_skeleton.datasets.selection import Selection
@@ -144,4 +145,4 @@ def _works_on_tensors(step: Any) -> bool:
 
 
 def _is_fixed(step: SkeletonTransform) -> bool:
-    return type(step).__module__.startswith("pyg_skeleton.") and not step.is_random
+    return is_built_in(type(step)) and not step.is_random

@@ -14,6 +14,7 @@ from torch.nn import Module
 from torch.nn.parallel import DistributedDataParallel
 
 from pyg_skeleton._utils.devices import DeviceArg, pick_device
+from pyg_skeleton._utils.registry import is_built_in
 
 T = TypeVar("T")
 
@@ -66,7 +67,7 @@ class Processes:
         if self.count == 1:
             return model
         devices = None if self.device.type == "cpu" else [self.device]
-        is_ours = type(model).__module__.startswith("pyg_skeleton.")
+        is_ours = is_built_in(type(model))
         return DistributedDataParallel(
             model, devices, find_unused_parameters=not is_ours
         )

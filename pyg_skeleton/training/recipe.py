@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Self, cast
 
 from pyg_skeleton._utils.files import PathArg, reading
+from pyg_skeleton._utils.registry import is_built_in
 from pyg_skeleton.models import NETWORKS
 from pyg_skeleton.models.registry import takes
 from pyg_skeleton.runs.folder import upgraded
@@ -92,7 +93,7 @@ class Recipe(Optimization):
                 network=DEFAULT, arguments=NARROW | dict(self.arguments or {})
             )
         vars(self)["network"] = NETWORKS.spelt(str(self.network))
-        is_ours = _is_ours(self.network)
+        is_ours = is_built_in(NETWORKS[self.network])
         if self.arguments is None:
             vars(self)["arguments"] = dict(NARROW) if is_ours else {}
         self._require_one_of("flip", [None, True, False])
@@ -121,7 +122,7 @@ class Recipe(Optimization):
         arguments = dict(given.get("arguments", self.arguments))
         network = NETWORKS.spelt(given.get("network", self.network))
         if network != self.network and "arguments" not in given:
-            shared = ["widths", "strides", "dropout"] * _is_ours(network)
+            shared = ["widths", "strides", "dropout"] * is_built_in(NETWORKS[network])
             kept = (key for key in shared if key in arguments and takes(network, key))
             arguments = {key: arguments[key] for key in kept}
         elif (
@@ -179,7 +180,3 @@ class Recipe(Optimization):
         with reading(path, KeyError, TypeError, AttributeError):
             content = upgraded(json.loads(Path(path).read_bytes()))
             return cls.from_dict(content.get("recipe", content))
-
-
-def _is_ours(network: str) -> bool:
-    return NETWORKS[network].__module__.startswith("pyg_skeleton.")

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch_geometric.data import Batch
 from torch_geometric.transforms import BaseTransform, Compose
 
+from pyg_skeleton._utils.registry import is_built_in
 from pyg_skeleton.data import ClipShape, SkeletonData
 from pyg_skeleton.layout import Layout
 from pyg_skeleton.transforms.running import Dense, through, through_all
@@ -54,8 +55,7 @@ class SkeletonTransform(ClipTransform):
     """Whether :meth:`apply_batch` is right for it. A subclass has to say so anew."""
 
     def __init_subclass__(cls) -> None:
-        is_ours = cls.__module__.startswith("pyg_skeleton.")
-        cls.takes_batches = vars(cls).get("takes_batches", is_ours)
+        cls.takes_batches = vars(cls).get("takes_batches", is_built_in(cls))
 
     @abstractmethod
     def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:

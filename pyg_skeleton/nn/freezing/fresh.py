@@ -37,10 +37,11 @@ class FreshlyFrozen:
         return copy.frozen(x.to(like), person_batch.to(like.device), batch_size)
 
     def _freeze(self) -> Frozen:
-        network = shallow_copy(self.network)
+        network = self.network
         if self.without:
+            network = shallow_copy(network)
             network._modules = network._modules | {self.without: Identity()}
-        return freeze(network if self.without else self.network)
+        return freeze(network)
 
     def __reduce__(self) -> tuple:
         return FreshlyFrozen, (self.network, self.without)

@@ -23,6 +23,7 @@ from pyg_skeleton.io import read_recording
 from pyg_skeleton.prediction.timeline import label
 from pyg_skeleton.runs.member import Member
 from pyg_skeleton.training import Recipe
+from pyg_skeleton.transforms.duration import Duration
 from tests import writers
 from tests.oracles import fusion_loop, noisy_scores
 
@@ -33,13 +34,11 @@ NAMES = list(map(str, range(CLASSES)))
 
 def default_model(layout, dimensions):
     recipe = Recipe()
-    channels = dimensions * len(recipe.streams)
-    network = models.NETWORKS[recipe.network](
-        layout, CLASSES, channels, **recipe.arguments
-    )
+    channels = dimensions * len(recipe.streams) + 1
+    network = models.CompactGCN(layout, CLASSES, channels, duration=True)
     first = T.DropUnsureJoints(recipe.min_confidence), T.MainPeople(1), *recipe.steps
     steps = [step for step in first if not step.is_random] + recipe.last_steps
-    return Recognizer([Member(network, steps)], NAMES, dimensions, window=60)
+    return Recognizer([Member(network, steps, 1, Duration(60))], NAMES, dimensions, 60)
 
 
 @pytest.mark.parametrize("skill", [5.5, 2.5])

@@ -1,6 +1,7 @@
 """Trains the runs of docs/results.md on NW-UCLA, and writes that page.
 
 Finished runs are kept and interrupted ones resume, so it can be stopped at any time.
+A section of the page whose runs are not there stays as it is.
 """
 
 import argparse
@@ -35,16 +36,12 @@ def run_one(args, threads, name):
 
 
 def main(args):
-    def unfinished():
-        return [name for name in RUNS if not Run(args.runs / name).is_finished]
-
-    names = [name for name in unfinished() if re.search(args.only, name)]
+    names = [name for name in RUNS if re.search(args.only, name)]
+    names = [name for name in names if not Run(args.runs / name).is_finished]
     work = partial(run_one, args, max(1, torch.get_num_threads() // args.jobs))
     with ProcessPoolExecutor(args.jobs, get_context("spawn")) as pool:
         for line in pool.map(work, names):
             print(line, flush=True)
-    if left := unfinished():
-        raise SystemExit(f"The page waits for these runs: {', '.join(left)}")
     write_page(args.runs, args.page)
     print(f"Wrote {args.page}")
 

@@ -3,26 +3,19 @@
 import math
 import statistics
 import textwrap
+from contextlib import suppress
+from functools import partial
 
 from matplotlib.figure import Figure
 
 from benchmarks.report import table
-from experiments.plan import ABLATIONS, FULL, HALF, SEEDS
+from experiments.plan import FULL, HALF, SEEDS
 from pyg_skeleton.fusion.weighting import fuse
 from pyg_skeleton.runs.folder import Run
-from pyg_skeleton.training import Recipe
 
 # The GSTN paper's accuracies on NW-UCLA.
 PAPER_STREAMS = {"joint": 92.5, "bone": 93.8, "joint_motion": 90.3, "bone_motion": 88.1}
 PAPER_EQUAL, PAPER_SEARCHED = 95.7, 95.9
-VARIANTS = {
-    "whole": ("Both encodings, A and B", 92.5),
-    "joint-encoding": ("Joint encoding alone", 92.2),
-    "centrality-encoding": ("Centrality encoding alone", 90.9),
-    "no-encoding": ("No encoding", 92.5),
-    "b-alone": ("B without A", ""),
-    "no-matrix": ("Neither A nor B", ""),
-}
 NETWORKS = {"stgcn": "ST-GCN", "nastgcn": "NA-STGCN"}
 SEEDED = ["Each seed", "Mean", "Spread", "Mean without duplicates"]
 
@@ -70,46 +63,43 @@ def outline(recipe):
     return f"{sizes} and {recipe.epochs} epochs"
 
 
-def introduction(folder):
-    metrics = Run(folder / "whole-0").metrics
+def introduction():
     return [
-        "# Results on NW-UCLA",
+        "# The published networks on NW-UCLA",
         "```sh\npython -m experiments.nw_ucla all_sqe.zip    # trains what is missing, "
         "and writes this page\n```",
-        prose(f"""
-        Every figure is top-1 accuracy in percent on view 3 ({metrics["clips"]}
-        clips), at the last epoch, after training on views 1 and 2.
-        **{metrics["duplicates"]} of those clips equal a training clip**, in the
-        paper's split too, so each figure is also given without them. ± is the
-        sampling error of the test clips, and spread the standard deviation over
-        seeds. `experiments/plan.py` has the recipes, which were [chosen on views 1
-        and 2](training.md#how-the-default-was-chosen). Nothing has been trained on
-        NTU RGB+D; [these commands](training.md#the-papers-ntu-tables) would do it."""),
+        prose("""
+        Every figure is top-1 accuracy in percent on view 3 (464 clips), at the last
+        epoch, after training on views 1 and 2. **95 of those clips equal a training
+        clip**, in the paper's split too, so each figure is also given without them. ±
+        is the sampling error of the test clips, and spread the standard deviation over
+        seeds. `experiments/plan.py` has the recipes. [Another page](accuracy.md) has
+        the default recipe, and what each part of GSTN adds. Nothing has been trained
+        on NTU RGB+D; [these commands](training.md#the-papers-ntu-tables) would do
+        it."""),
     ]
 
 
-def default(folder):
-    runs = seeds_of(folder, "default")
+def paper(folder):
+    run = Run(folder / "paper")
     rows = [
         [
-            seed,
-            *with_error(run.metrics),
-            f"{run.metrics['seconds'] / 60:.1f}",
-            run.metrics["hardware"],
+            name.replace("_", " ").capitalize(),
+            theirs,
+            *with_error(part.metrics),
+            len(part.history),
         ]
-        for seed, run in zip(SEEDS, runs, strict=True)
+        for (name, theirs), part in zip(PAPER_STREAMS.items(), run.parts, strict=True)
     ]
-    _, mean, _, rest = over_seeds(runs)
-    rows.append(["**Mean**", f"**{mean}**", f"**{rest}**", "", ""])
+    rows.append(["**Fused**", PAPER_SEARCHED, *with_error(run.metrics), ""])
     return [
-        "## The default recipe",
         prose(f"""
-        `pyg-skeleton train all_sqe.zip --out run`: one small ST-GCN++ on stacked
-        joints and bones, with {outline(Recipe())}. Our target is 94.5. The
-        one-thread runs shared the machine with other work."""),
-        table(
-            ["Seed", "Accuracy", "Without duplicates", "Minutes", "Trained on"], rows
-        ),
+        `--recipe gstn-ucla` at half width, with one seed. The paper names no validation
+        data, so its plateau schedule and its fusion weights seem to follow the test
+        clips. Ours follow one subject, who is held out of training. The accuracy on so
+        few clips is noisy, so the rate is cut early, and training ends long before the
+        limit of 200 epochs. {trained_on([run])}"""),
+        table(["Stream", "Paper", "Ours", "Without duplicates", "Epochs"], rows),
     ]
 
 
@@ -132,27 +122,10 @@ def streams(folder):
         ],
     ]
     return [
-        "## Full-size GSTN",
         prose(f"""
-        One seed, with {outline(FULL)}, and the default recipe's schedule and
-        augmentation. The paper trains for up to 200 epochs on a plateau schedule. It
-        names no validation data, so that schedule and its fusion weights seem to
-        follow the test clips. {trained_on(runs)}"""),
+        One seed, with {outline(FULL)}, and the schedule and augmentation of the
+        `stgcn++` recipe. {trained_on(runs)}"""),
         table(["Stream", "Paper", "Ours", "Without duplicates"], rows),
-    ]
-
-
-def ablations(folder):
-    runs = {name: seeds_of(folder, name) for name in ABLATIONS}
-    rows = [[*VARIANTS[name], *over_seeds(own)] for name, own in runs.items()]
-    return [
-        "## GSTN's encodings and matrices",
-        prose(f"""
-        Half width, on joints, with {outline(HALF)}. The paper's figures are for its
-        full-size network, and it varies the matrices on NTU only.
-        {trained_on([run for own in runs.values() for run in own])}"""),
-        table(["Variant", "Paper", *SEEDED], rows),
-        verdict({VARIANTS[name][0]: own for name, own in runs.items()}),
     ]
 
 
@@ -174,9 +147,9 @@ def node_attention(folder, image):
     axes.grid(alpha=0.3)
     figure.savefig(image, dpi=90)
     return [
-        "## ST-GCN against NA-STGCN",
         prose(f"""
-        Nine blocks of half width each, under the recipe above. The NA-STGCN paper
+        Nine blocks of half width each, on joints, with {outline(HALF)}. The
+        NA-STGCN paper
         reports 4.3 points more than ST-GCN on NTU 60 X-Sub, and nothing on NW-UCLA.
         {trained_on([run for own in runs.values() for run in own])}"""),
         table(
@@ -195,7 +168,6 @@ def channelwise(folder):
         for title, run in runs.items()
     ]
     return [
-        "## CTR-GCN and DG-STGCN",
         prose(f"""
         Ten blocks of half width each, on joints, under the same recipe and with one
         seed. Published figures for the full-size CTR-GCN on joints are about 94.
@@ -224,12 +196,19 @@ def verdict(runs):
 
 
 def write_page(folder, page):
-    parts = [
-        *introduction(folder),
-        *default(folder),
-        *streams(folder),
-        *ablations(folder),
-    ]
-    parts += node_attention(folder, page.with_suffix(".png"))
-    parts += channelwise(folder)
+    sections = {
+        "GSTN under the paper's recipe": paper,
+        "Full-size GSTN": streams,
+        "ST-GCN against NA-STGCN": partial(
+            node_attention, image=page.with_suffix(".png")
+        ),
+        "CTR-GCN and DG-STGCN": channelwise,
+    }
+    text = page.read_text("utf-8") if page.exists() else ""
+    bodies = dict(own.strip().split("\n\n", 1) for own in text.split("\n## ")[1:])
+    parts = introduction()
+    for title, section in sections.items():
+        with suppress(FileNotFoundError):
+            bodies[title] = "\n\n".join(section(folder))
+        parts += [f"## {title}", bodies[title]] if title in bodies else []
     page.write_text("\n\n".join(parts) + "\n", "utf-8")

@@ -3,11 +3,10 @@
 from dataclasses import replace
 
 import pyg_skeleton.transforms as T
-from pyg_skeleton.training import Recipe
+from pyg_skeleton.training import RECIPES, Recipe
 
 SEEDS = 0, 1, 2
 
-# The ablations' recipe is spelled out, so that it stays as the default one moves.
 HALF = Recipe(
     network="gstn",
     arguments={"widths": (32, 32, 64, 64, 64, 128, 128, 128)},
@@ -28,18 +27,6 @@ HALF = Recipe(
     lr=0.1,
     weight_decay=5e-4,
 )
-SWITCHED_OFF = {
-    "whole": [],
-    "joint-encoding": ["centrality_encoding"],
-    "centrality-encoding": ["joint_encoding"],
-    "no-encoding": ["joint_encoding", "centrality_encoding"],
-    "b-alone": ["adjacency"],
-    "no-matrix": ["adjacency", "learnable_mask"],
-}
-ABLATIONS = {
-    name: replace(HALF, arguments={**HALF.arguments, **dict.fromkeys(off, False)})
-    for name, off in SWITCHED_OFF.items()
-}
 NINE_BLOCKS = {
     "widths": (32, 32, 32, 64, 64, 64, 128, 128, 128),
     "first_residual": True,
@@ -74,5 +61,5 @@ def seeded(recipes):
     }
 
 
-RUNS = STREAMS | seeded({"default": Recipe()}) | seeded(ATTENTION) | seeded(ABLATIONS)
-RUNS |= CHANNELWISE
+PAPER = RECIPES["gstn-ucla"].changed(widths=HALF.arguments["widths"])
+RUNS = {"paper": PAPER} | STREAMS | seeded(ATTENTION) | CHANNELWISE

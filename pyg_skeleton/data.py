@@ -1,8 +1,8 @@
 """A clip of skeletons as a PyG graph."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -16,6 +16,13 @@ from pyg_skeleton.layout import Layout
 PIXELS = 20
 
 
+class Rate(NamedTuple):
+    """A file has every ``step``-th frame, of ``fps`` a second."""
+
+    step: float = 1
+    fps: float | None = None
+
+
 @dataclass(frozen=True)
 class ClipShape:
     """How a clip's flat nodes fold. Collation leaves these in a list on the host."""
@@ -23,6 +30,7 @@ class ClipShape:
     layout: Layout
     num_people: int
     num_frames: int
+    rate: Rate | None = field(default=None, compare=False)
 
     def __repr__(self) -> str:
         return f"{self.num_people}x{self.num_frames}x{self.layout.name}"
@@ -98,11 +106,17 @@ class SkeletonData(Data):
         people = seen.flatten(1).any(1)
         return cls(y=label, **kwargs).set_dense(x[people], seen[people], layout)
 
-    def set_dense(self, x: Tensor, confidence: Tensor, layout: Layout) -> Self:
-        """Replaces the nodes by ``[M, T, V, C]`` and ``[M, T, V]`` tensors as given."""
+    def set_dense(
+        self, x: Tensor, confidence: Tensor, layout: Layout, rate: Rate | None = None
+    ) -> Self:
+        """Replaces the nodes by ``[M, T, V, C]`` and ``[M, T, V]`` tensors as given.
+        The frame rate stays as long as the number of frames does."""
+        old = getattr(self, "clip_shape", None)
+        if isinstance(old, ClipShape) and old.num_frames == x.size(1):
+            rate = rate or old.rate
         self.x = x.flatten(0, 2)
         self.confidence = confidence.flatten()
-        self.clip_shape = ClipShape(layout, x.size(0), x.size(1))
+        self.clip_shape = ClipShape(layout, x.size(0), x.size(1), rate)
         return self
 
     def dense(self) -> Tensor:

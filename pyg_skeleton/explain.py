@@ -8,11 +8,14 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 from torch_geometric.explain import Explainer, GNNExplainer
+from torch_geometric.utils import scatter
 
 from pyg_skeleton.data import SkeletonData
-from pyg_skeleton.models import GSTN, STGCN, SkeletonNetwork
+from pyg_skeleton.models import GSTN, STGCN, CompactGCN, SkeletonNetwork
 from pyg_skeleton.models.registry import part_of
 from pyg_skeleton.nn import GSTConv, NodeAttention
+
+PATH_STEPS = 32
 
 
 @torch.no_grad()
@@ -20,9 +23,13 @@ def class_activation(model: SkeletonNetwork, clip: SkeletonData, target: int) ->
     """``[M, T', V]``: what each person, frame and joint adds to a class's logit.
 
     T' is the length after the strides. The mean is the logit less its bias; with
-    ``person_slots``, once the empty slots are counted too.
+    ``person_slots``, once the empty slots are counted too. A :class:`CompactGCN`
+    merges the joints early, so its map has integrated gradients, from the joints' usual
+    features to this clip's. Its mean is about what the logit gains on that way.
     """
     model, purpose = _evaluating(model), "An activation map"
+    if isinstance(model, CompactGCN):
+        return _gradient_activation(model, _input(model, clip), target).cpu()
     features = part_of(model, "forward_features", purpose)(_input(model, clip))
     weight = getattr(part_of(model, "head", purpose), "weight", torch.empty(0))
     if features.dim() != 4 or weight.shape[1:] != features.shape[3:]:
@@ -31,6 +38,19 @@ def class_activation(model: SkeletonNetwork, clip: SkeletonData, target: int) ->
             "linear 'head' on those channels"
         )
     return (features[: clip.num_people] @ weight[target]).cpu()
+
+
+@torch.enable_grad()
+def _gradient_activation(model: CompactGCN, x: Tensor, target: int) -> Tensor:
+    change = model.forward_joints(x).detach() - model.usual_joints
+    total = torch.zeros_like(change)
+    for step in range(PATH_STEPS):
+        joints = (
+            model.usual_joints + change * (step + 0.5) / PATH_STEPS
+        ).requires_grad_()
+        logits = model.forward_head(model.forward_merged(joints, x))
+        total += torch.autograd.grad(logits[0, target], joints)[0]
+    return (total * change).sum(-1) * change.shape[:3].numel() / PATH_STEPS
 
 
 def attention_maps(model: SkeletonNetwork, clip: SkeletonData) -> Tensor:
@@ -88,7 +108,9 @@ class ExplainableNetwork(Module):
     ``(clip.x, self.edge_index, num_frames=clip.num_frames)``.
 
     An edge mask then has one entry for each direction of each bone, which all
-    frames and blocks share. An entry of zero is the same as deleting that edge.
+    frames and blocks share. An entry of zero is the same as deleting that edge. In a
+    :class:`CompactGCN`, whose joints also reach the head without any edge, a joint's
+    features fade to their usual values as the edges into it are masked.
 
     Attributes:
         edge_index: The network's bones. For imported weights these are the
@@ -99,10 +121,11 @@ class ExplainableNetwork(Module):
 
     def __init__(self, model: SkeletonNetwork) -> None:
         super().__init__()
-        if not isinstance(model, GSTN | STGCN):
+        if not isinstance(model, CompactGCN | GSTN | STGCN):
             raise ValueError(
                 f"{type(model).__name__} has no bones to score: that needs a fixed "
-                "graph of bones, as GSTN and ST-GCN have, and not a learned one"
+                "graph of bones, as the default network, GSTN and ST-GCN have, and not "
+                "a learned one"
             )
         if isinstance(model, STGCN) and model.max_hop > 1:
             raise ValueError(
@@ -118,8 +141,14 @@ class ExplainableNetwork(Module):
     def forward(self, x: Tensor, edge_index: Tensor, num_frames: int) -> Tensor:
         if not edge_index.equal(self.edge_index):
             raise ValueError("Pass this module's own 'edge_index' to the explainer")
-        joints = self.model.layout.num_joints
-        return self.model(x.reshape(-1, num_frames, joints, x.size(-1)))
+        model, joints = self.model, self.model.layout.num_joints
+        x = x.reshape(-1, num_frames, joints, x.size(-1))
+        if not isinstance(model, CompactGCN):
+            return model(x)
+        mask = model.graph.edge_mask(model.edge_index, joints, x)[: edge_index.size(1)]
+        lost = scatter(1 - mask, edge_index[1], dim_size=joints, reduce="mean")
+        features = model.forward_joints(x).lerp(model.usual_joints, lost.unsqueeze(1))
+        return model.forward_head(model.forward_merged(features, x))
 
 
 def explain_bones(
@@ -130,7 +159,8 @@ def explain_bones(
     A score is the mean of GNNExplainer's mask over the bone's two directions.
 
     Args:
-        model: A :class:`GSTN`, :class:`STGCN` or :class:`NASTGCN`.
+        model: A :class:`CompactGCN`, :class:`GSTN`, :class:`STGCN` or
+            :class:`NASTGCN`.
         clip: One clip, preprocessed for the model.
         epochs: The number of steps that GNNExplainer takes.
     """
@@ -139,7 +169,8 @@ def explain_bones(
     network = ExplainableNetwork(copy.deepcopy(model)).requires_grad_(False)
     explainer = Explainer(
         network,
-        GNNExplainer(epochs),
+        # With no push towards 0 or 1, a bone's random start does not decide its score.
+        GNNExplainer(epochs, lr=0.1, edge_ent=0.0),
         explanation_type="model",
         edge_mask_type="object",
         model_config={

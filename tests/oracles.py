@@ -7,6 +7,11 @@ import numpy as np
 import torch
 
 
+def standardised(x):
+    variance, mean = torch.var_mean(x, -1, correction=0, keepdim=True)
+    return (x - mean) / (variance + 1e-5).sqrt()
+
+
 def gst_loop(conv, x, layout):
     """``x`` is ``[P, T, V, C]``."""
     people, frames, joints, channels = x.shape
@@ -40,6 +45,11 @@ def gst_loop(conv, x, layout):
                 if conv.hops and distance[i].get(j, math.inf) > conv.hops:
                     continue
                 query, key = queries[i][:, :, h], keys[j][:, :, h]
+                if conv.qk_norm:
+                    query, key = (
+                        standardised(query),
+                        standardised(key) / math.sqrt(key.size(-1)),
+                    )
                 score = (query * key).sum(-1, keepdim=True) / math.sqrt(key.size(-1))
                 if conv.per_clip:
                     score = score.mean(1, keepdim=True)

@@ -311,14 +311,8 @@ def test_blocks_that_mix_people_need_no_gradients(monkeypatch):
         torch.testing.assert_close(model(x, torch.arange(9)), expected)
 
 
-def test_a_recipes_arguments_keep_the_default_widths():
-    narrow, dropout = Recipe().arguments, {"dropout": 0.2}
-    for recipe in (
-        Recipe(arguments=dropout),
-        Recipe.from_dict({"arguments": dropout}),
-        Recipe().changed(arguments=dropout),
-    ):
-        assert recipe.arguments == narrow | dropout
+def test_only_the_published_networks_are_narrowed():
+    narrow, dropout = {"widths": (48, 48, 96, 96, 192)}, {"dropout": 0.2}
     for name in "stgcn", "stgcn++":
         assert Recipe(network=name, arguments=dropout).arguments == dropout
         assert Recipe(network=name).arguments == narrow

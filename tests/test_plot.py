@@ -36,7 +36,15 @@ def recognizer(cls):
     )
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
+def test_the_default_networks_activation_averages_to_what_the_logit_gains():
+    model, clip = network(BUILT_IN["compact"]), random_clip(AWKWARD, 2, 8)
+    usual = model.usual_joints.expand(2, 8, -1, -1)
+    gains = model(clip.dense()) - model.forward_head(model.forward_merged(usual, None))
+    means = [explain.class_activation(model, clip, n).mean() for n in range(3)]
+    assert (torch.stack(means) - gains[0]).norm() < 0.05 * gains.norm()
+
+
+@pytest.mark.parametrize("name", [name for name in BUILT_IN if name != "compact"])
 def test_activation_averages_to_the_logit_less_its_bias(name):
     model, clip = network(BUILT_IN[name]), random_clip(AWKWARD, 2, 8)
     for target in range(3):

@@ -60,6 +60,19 @@ def print_accuracy(metrics: Mapping[str, Any], data: str, split: str = "test") -
         say(f"{duplicates:,} of these clips {seen}.{without}")
 
 
+def print_study(metrics: Mapping[str, Any]) -> None:
+    runs, shares = metrics["runs"], ("accuracy", "mean_class_accuracy")
+    rows = [
+        (name, *(percent(own[key]) for key in shares), own["clips"], own["data"])
+        for name, own in runs.items()
+    ]
+    print_table(["Run", "Accuracy", "Mean over classes", "Clips", "Data"], rows)
+    say(
+        f"Mean accuracy: {percent(metrics['accuracy'])}, with a standard deviation of "
+        f"{100 * metrics['spread']:.1f} points over {len(runs)} runs"
+    )
+
+
 def print_fusion(fusion: Mapping[str, Any], names: Sequence[str]) -> None:
     streams = zip(names, fusion["streams"], fusion["weights"], strict=True)
     rows = [(name, percent(share), f"{weight:g}") for name, share, weight in streams]

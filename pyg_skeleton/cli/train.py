@@ -12,8 +12,8 @@ def train(
     recipe: Annotated[
         str | None,
         Option(
-            help="default, gstn-ntu, gstn-ucla, nastgcn, ctrgcn-ntu, dgstgcn-ntu, "
-            "or a JSON file."
+            help="default, accurate, stgcn++, gstn-ntu, gstn-ucla, nastgcn, "
+            "ctrgcn-ntu, dgstgcn-ntu, or a JSON file."
         ),
     ] = None,
     layout: options.Layout = None,
@@ -28,7 +28,9 @@ def train(
     skip_bad: options.SkipBad = False,
     network: Annotated[
         str | None,
-        Option(help="gstn, stgcn, nastgcn, stgcn++, ctrgcn, dgstgcn, or your own."),
+        Option(
+            help="compact, gstn, stgcn, nastgcn, stgcn++, ctrgcn, dgstgcn, or your own."
+        ),
     ] = None,
     widths: Annotated[
         str | None, Option(help="Each block's channels, such as 32,64,128.")
@@ -64,6 +66,16 @@ def train(
     precision: Annotated[str | None, Option(help="auto, float32, bfloat16.")] = None,
     compile: Annotated[bool | None, Option(help="Use torch.compile.")] = None,
     seed: Annotated[int | None, Option()] = None,
+    repeats: Annotated[
+        int | None, Option(help="Train with this many seeds; report mean and spread.")
+    ] = None,
+    folds: Annotated[
+        str | None,
+        Option(
+            help="Cross-validate with this many folds, by group where there is one; "
+            "or all, to leave out each subject in turn."
+        ),
+    ] = None,
     init: Annotated[Path | None, Option(help="A model to fine-tune.")] = None,
     resume: Annotated[
         bool, Option("--resume", help="Go on from the last finished epoch.")
@@ -109,6 +121,8 @@ def train(
         workers,
         device=device,
         changes=changes,
+        repeats=repeats,
+        folds=folds and (int(folds) if folds.isdecimal() else folds.lower()),
         protocol=protocol,
         layout=layout,
         channels=channels,
@@ -122,7 +136,11 @@ def train(
     )
     if not output.is_main_process():
         return
-    if "fusion" in (metrics := run.metrics):
+    if "runs" in (metrics := run.metrics):
+        output.print_study(metrics)
+        output.say(f"Each run and its model has a folder in {out}")
+        return
+    if "fusion" in metrics:
         output.print_fusion(metrics["fusion"], metrics["fusion"]["names"])
     if metrics["accuracy"] is not None:
         output.print_accuracy(metrics, metrics["data"])

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from pyg_skeleton._utils.files import ReadError
+from pyg_skeleton.data import Rate
 from pyg_skeleton.datasets.caching import About
 from pyg_skeleton.datasets.dataset import SkeletonDataset, Transform, check_choice
 from pyg_skeleton.datasets.hashes import Hashes
@@ -78,9 +79,8 @@ class AnnotatedDataset(SkeletonDataset):
     def subject(self, name: str) -> str | None:
         return self._entry(name).subject
 
-    def timing(self, name: str) -> tuple[int, float | None]:
-        step, fps = self.store.about["timing"].get(name, (1, None))
-        return step, fps
+    def rate(self, name: str) -> Rate:
+        return Rate(*self.store.about["timing"].get(name, ()))
 
     def _entry(self, name: str) -> Entry:
         return Entry(*self.store.about["entries"][name])

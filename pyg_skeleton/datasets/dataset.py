@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Dataset
 
-from pyg_skeleton.data import SkeletonData
+from pyg_skeleton.data import Rate, SkeletonData
 from pyg_skeleton.datasets.store import ClipStore
 from pyg_skeleton.io.hints import Options
 from pyg_skeleton.layout import Layout
@@ -57,9 +57,9 @@ class SkeletonDataset(Dataset):
         """Who performs the clip of this name, or else its group, if that is known."""
         return None
 
-    def timing(self, name: str) -> tuple[int, float | None]:
-        """The step between that clip's frame numbers, and how many pass in a second."""
-        return 1, None
+    def rate(self, name: str) -> Rate:
+        """The frame rate of the clip of this name."""
+        return Rate()
 
     def only(self, names: Collection[str]) -> Self:
         """Those of the clips that have these names."""
@@ -95,7 +95,7 @@ class SkeletonDataset(Dataset):
         name = self.store.names[self._rows[idx]]
         x, confidence = map(torch.from_numpy, self.store[self._rows[idx]])
         clip = SkeletonData(y=torch.tensor([self.label(name)]), name=name)
-        return clip.set_dense(x, confidence, self.layout)
+        return clip.set_dense(x, confidence, self.layout, self.rate(name))
 
     @cached_property
     def _rows(self) -> list[int]:

@@ -77,9 +77,7 @@ def hold_out(
     """
     y, ties, is_grouped = np.asarray(labels, int), hashes.ties(), any(groups)
     in_runs = are_stills and not is_grouped
-    if in_runs:
-        groups = list(map(str, np.cumsum(np.diff(y, prepend=-1) != 0)))
-    units = _units(groups, ties)
+    units = units_of(runs_of(y) if in_runs else groups, ties)
     held = np.isin(units, _choose(units, y, share, np.random.default_rng(seed)))
 
     rows = _rows_of_classes(y)
@@ -98,7 +96,12 @@ def hold_out(
     )
 
 
-def _units(groups: Sequence[str | None], ties: np.ndarray) -> np.ndarray:
+def runs_of(y: np.ndarray) -> list[str]:
+    """A group for each run of clips of one class."""
+    return list(map(str, np.cumsum(np.diff(y, prepend=-1) != 0)))
+
+
+def units_of(groups: Sequence[str | None], ties: np.ndarray) -> np.ndarray:
     """A number for each clip, the same for all that belong together."""
     names = {name: n for n, name in enumerate(sorted(set(filter(None, groups))))}
     units = np.array(

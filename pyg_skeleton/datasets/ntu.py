@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from pyg_skeleton._utils.classes import NTU_CLASSES
+from pyg_skeleton.data import Rate
 from pyg_skeleton.datasets.caching import Preparation
 from pyg_skeleton.datasets.dataset import SkeletonDataset, Transform, check_choice
 from pyg_skeleton.datasets.generated import MARKER
@@ -109,8 +110,8 @@ class NTU(SkeletonDataset):
     def subject(self, name: str) -> str:
         return f"P{_numbers(name)[2]:03}"
 
-    def timing(self, name: str) -> tuple[int, float]:
-        return 1, NTU_FPS
+    def rate(self, name: str) -> Rate:
+        return Rate(fps=NTU_FPS)
 
 
 def _num_classes(protocol: str) -> int:

@@ -130,11 +130,6 @@ class Selection:
         """Whether each clip has one frame, before this split's transform."""
         return all(self.clips[int(row)].num_frames == 1 for row in self.rows)
 
-    def timing(self) -> list[tuple[int, float | None]]:
-        if isinstance(self.clips, SkeletonDataset):
-            return list(map(self.clips.timing, self.names))
-        return [(1, None)] * len(self)
-
     def subjects(self) -> list[str | None]:
         if isinstance(self.clips, SkeletonDataset):
             return [self.clips.subject(name) for name in self.names]

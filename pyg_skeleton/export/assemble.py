@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, compose, helper, numpy_helper
 
-from pyg_skeleton.export.parts import OPSET
+from pyg_skeleton.export.parts import OPSET, Preprocessing
 
 IR_VERSION = 9
 INPUTS = "keypoints", "confidence"
@@ -66,19 +66,21 @@ class Builder:
 
 
 def assemble(
-    members: Sequence[tuple[Sequence[onnx.ModelProto], onnx.ModelProto, float]],
+    members: Sequence[tuple[Preprocessing, onnx.ModelProto, float]],
     joints: int,
     dimensions: int,
     classes: int,
 ) -> onnx.ModelProto:
     """Takes each member's preprocessing graphs, network and share of the logits."""
     main, logits, anybody = Builder(), [], []
-    for stages, network, share in members:
+    for (stages, timed), network, share in members:
         # A clip at a time, as it is eagerly: each can have its own empty frames.
         body = Builder(f"{main.name()}/")
         ends = nodes = [body.name(), body.name()]
         for stage in stages:
             nodes = body.call(stage, *nodes)
+        if timed is not None:
+            nodes = [*body.call(timed, nodes[0], *ends), nodes[1]]
         filled = body.op("Sign", body.op("ReduceSum", nodes[1], [1, 2], keepdims=0))
         # Older runtimes cannot infer these ranks.
         ranks = {nodes[0]: [None] * 4, filled: [None]}

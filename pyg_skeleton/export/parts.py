@@ -4,6 +4,7 @@ import logging
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import onnx
 import torch
@@ -19,14 +20,23 @@ from pyg_skeleton.nn.kernel_conv import KernelConv
 from pyg_skeleton.runs.member import Member
 from pyg_skeleton.transforms import DropEmptyFrames, SkeletonTransform
 from pyg_skeleton.transforms.base import Nodes
+from pyg_skeleton.transforms.duration import Duration, with_channel
 
 OPSET = 18
 
 
+class Preprocessing(NamedTuple):
+    """Graphs that in turn take one clip's slots to the network's input. ``timed`` takes
+    the last one's ``x`` and the slots again, and adds the duration to it."""
+
+    stages: list[onnx.ModelProto]
+    timed: onnx.ModelProto | None
+
+
 def preprocessing_graphs(
     member: Member, dimensions: int
-) -> tuple[list[onnx.ModelProto], Tensor]:
-    """Graphs that in turn take one clip's slots to the network's input; and such input.
+) -> tuple[Preprocessing, Tensor]:
+    """With an example of the network's input.
 
     A graph ends where the data decides the length, which the exporter cannot follow.
     """
@@ -40,8 +50,9 @@ def preprocessing_graphs(
         (torch.ones(*shape, dimensions), torch.ones(shape))
         for shape in [(5, frames, layout.num_joints) for frames in (37, 1001)]
     )
+    slots, free = nodes, {0: Dim.DYNAMIC, 1: Dim.DYNAMIC}
     for steps in filter(None, stages):
-        module, free = _Steps(steps, layout), {0: Dim.DYNAMIC, 1: Dim.DYNAMIC}
+        module = _Steps(steps, layout)
         graphs.append(
             _export(
                 module,
@@ -53,7 +64,11 @@ def preprocessing_graphs(
         nodes, longer = module(*nodes), module(*longer)
     if nodes[0].shape != longer[0].shape:
         raise ValueError("Export needs a step that gives every clip one length")
-    return graphs, nodes[0]
+    if member.duration is None:
+        return Preprocessing(graphs, None), nodes[0]
+    timed, inputs = _Timed(member.duration), (nodes[0], *slots)
+    graph = _export(timed, inputs, [{0: Dim.DYNAMIC}, free, free], member.duration)
+    return Preprocessing(graphs, graph), timed(*inputs)
 
 
 def network_graph(network: SkeletonNetwork, x: Tensor) -> onnx.ModelProto:
@@ -82,6 +97,16 @@ class _Steps(Module):
         for step in self.steps:
             x, confidence = step.apply(x, confidence, self.layout)
         return x, confidence
+
+
+class _Timed(Module):
+    def __init__(self, duration: Duration) -> None:
+        super().__init__()
+        self.duration = duration
+
+    def forward(self, x: Tensor, keypoints: Tensor, confidence: Tensor) -> Tensor:
+        _, seen = mask_missing(keypoints, confidence)
+        return with_channel(x, self.duration.measure(seen))
 
 
 class _Network(Module):

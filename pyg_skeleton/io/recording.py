@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import torch
 
-from pyg_skeleton.data import SkeletonData
+from pyg_skeleton.data import Rate, SkeletonData
 from pyg_skeleton.io.axes import change_axes
 from pyg_skeleton.io.clip import Arrays, check_shape, mark_missing
 from pyg_skeleton.io.hints import Hints
@@ -108,13 +108,12 @@ class Recording:
         """These frames, with the people who are in them; the longest seen first."""
         x, confidence = self.arrays(start, stop)
         order = np.argsort(-confidence.any(-1).sum(1), kind="stable")
-        tensors = (
+        nodes, seen = (
             torch.from_numpy(array[order]).to(torch.get_default_dtype())
             for array in (x, confidence)
         )
-        return SkeletonData(**kwargs).set_dense(
-            next(tensors), next(tensors), self.layout
-        )
+        rate = Rate(self.frames.step, self.fps)
+        return SkeletonData(**kwargs).set_dense(nodes, seen, self.layout, rate)
 
     def arrays(self, start: int = 0, stop: int | None = None) -> Arrays:
         """These frames with a slot for each person, since two who shared one would

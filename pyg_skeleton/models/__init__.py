@@ -6,6 +6,7 @@ from pyg_skeleton.models.registry import NETWORKS, register_network
 
 # isort: split
 
+from pyg_skeleton.models.compact import CompactGCN
 from pyg_skeleton.models.ctrgcn import CTRGCN
 from pyg_skeleton.models.dgstgcn import DGSTGCN
 from pyg_skeleton.models.gstn import GSTN
@@ -21,6 +22,7 @@ __all__ = [
     "NETWORKS",
     "STGCN",
     "WIDTHS",
+    "CompactGCN",
     "ResidualBlock",
     "STGCNPlusPlus",
     "SkeletonNetwork",

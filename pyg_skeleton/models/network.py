@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.nn import BatchNorm1d, Linear, Module, ModuleList
 
 from pyg_skeleton.layout import Layout
-from pyg_skeleton.models.parts import InputCheck, MeanPool
+from pyg_skeleton.models.parts import InputCheck, MaxPool, MeanPool
 from pyg_skeleton.models.registry import arguments_of, remembering
 
 
@@ -45,7 +45,7 @@ class SkeletonNetwork(Module):
         self.check_input = InputCheck(type(self).__name__, layout, in_channels)
         features = layout.num_joints * in_channels
         self.input_norm = BatchNorm1d(features) if input_norm else None
-        self.pool = MeanPool(person_slots or 1)
+        self.pool: MeanPool | MaxPool = MeanPool(person_slots or 1)
         self.head = Linear(widths[-1], num_classes)
 
     @property

@@ -121,3 +121,21 @@ class MeanPool(Module):
         if self.slots > 1:
             total = total + (self.slots - count).clamp(min=0) * people[-1]
         return total / count.clamp(min=self.slots)
+
+
+class MaxPool(Module):
+    """The maximum over each clip's people, frames and joints, and at least zero."""
+
+    slots = 1
+
+    def forward(
+        self, x: Tensor, person_batch: OptTensor = None, batch_size: int | None = None
+    ) -> Tensor:
+        people = x.amax((1, 2))
+        if person_batch is None:
+            person_batch, batch_size = x.new_zeros(x.size(0), dtype=torch.long), 1
+        size = int(person_batch.max()) + 1 if batch_size is None else batch_size
+        index = person_batch.unsqueeze(1).expand_as(people)
+        return people.new_zeros(size, x.size(3)).scatter_reduce(
+            0, index, people, "amax"
+        )

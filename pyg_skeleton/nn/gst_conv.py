@@ -48,7 +48,7 @@ class GSTConv(KernelConv):
         num_joints: The number of joints; with mixed layouts, the largest.
         heads: The number :math:`H` of attention heads.
         key_channels: Size :math:`d` of each head's queries and keys.
-            (default: a quarter of ``out_channels``)
+            (default: a quarter of ``out_channels``, and 4 or more with ``qk_norm``)
         per_clip: If set to :obj:`True`, each person has one attention map, from
             the mean of :math:`\mathbf{Q} \mathbf{K}^{\top}` over frames, and
             not one for each frame.
@@ -66,6 +66,9 @@ class GSTConv(KernelConv):
             between pairs of joints, and ``"auto"`` chooses by shape.
         reduction: How the sparse kernel sums messages: ``"scatter"``,
             ``"segment"`` (with torch-scatter), or ``"auto"`` for the fastest.
+        qk_norm: If set to :obj:`True`, each query and key is standardised, and
+            their product is divided by :math:`d`. It then lies within -1 and 1, so
+            that the tanh cannot saturate and :math:`\mathbf{A}` keeps its effect.
         **kwargs: Additional arguments of :class:`MessagePassing`.
 
     Shapes:
@@ -95,6 +98,7 @@ class GSTConv(KernelConv):
         bias: bool = True,
         kernel: Kernel = "auto",
         reduction: Reduction = "auto",
+        qk_norm: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(kernel, reduction, **kwargs)
@@ -104,10 +108,11 @@ class GSTConv(KernelConv):
         self.out_channels = out_channels
         self.num_joints = num_joints
         self.heads = heads
-        self.key_channels = key_channels or max(1, out_channels // 4)
+        self.key_channels = key_channels or max(4 if qk_norm else 1, out_channels // 4)
         self.per_clip = per_clip
         self.hops = hops
         self.adjacency = adjacency
+        self.qk_norm = qk_norm
 
         in_channels = abs(in_channels)
         self.lin_query = Linear(in_channels, heads * self.key_channels)
@@ -176,8 +181,7 @@ class GSTConv(KernelConv):
             grid = FlatJointGrid(*form, joint, frame, person)
         adjacency, reach = self.bone_matrices(grid, edge_index, edge_weight)
         y = grid.x + self.encoding(degree=adjacency.sum(-1)).to(x.dtype)
-        query = self.lin_query(y).unflatten(-1, (self.heads, -1))
-        key = self.lin_key(y).unflatten(-1, (self.heads, -1))
+        query, key = self.by_head(self.lin_query(y)), self.by_head(self.lin_key(y))
 
         if self.uses_dense(x, edge_index):
             pairs, score = None, grid.mean(dense_scores(query, key))
@@ -210,11 +214,17 @@ class GSTConv(KernelConv):
     def message(self, x_j: Tensor, alpha: Tensor) -> Tensor:
         return alpha[:, :, None, :, None] * x_j.unsqueeze(-2)
 
+    def by_head(self, x: Tensor) -> Tensor:
+        """Queries or keys as ``[..., heads, d]``."""
+        x = x.unflatten(-1, (-1, self.key_channels))
+        return F.layer_norm(x, [self.key_channels]).to(x.dtype) if self.qk_norm else x
+
     def attention(
         self, score: Tensor, a: Tensor, b: OptTensor, reach: OptTensor
     ) -> Tensor:
         """The formula's weights, from ``[G, H, ...]`` products of query and key."""
-        score = score / math.sqrt(self.key_channels)
+        size = self.key_channels
+        score = score / (size if self.qk_norm else math.sqrt(size))
         alpha = (score + a.unsqueeze(1) if self.adjacency else score).tanh()
         if b is not None:
             alpha = alpha + b

@@ -20,13 +20,13 @@ MAX_NAMED_CLASSES = 120
 def curves(runs: Run | Mapping[str, Run]) -> Figure:
     """The loss and accuracy by epoch, of a run or of several by their names.
 
-    A run whose streams trained apart has a curve for each. It may still be running.
+    A run of several networks, seeds or folds has a curve for each. It may be running.
     """
     named = {runs.path.name: runs} if isinstance(runs, Run) else runs
     histories = {
-        f"{name}{f'/{part.path.name}' * (part is not run)}": part.history
+        title: history
         for name, run in named.items()
-        for part in [part for part in run.parts if part.has_history] or [run]
+        for title, history in (_histories(name, run) or {name: run.history}).items()
     }
     figure = new_figure(8.5, 3.6)
     loss, accuracy = figure.subplots(1, 2, sharex=True)
@@ -53,6 +53,13 @@ def curves(runs: Run | Mapping[str, Run]) -> Figure:
         axes.grid(alpha=0.3)
     figure.legend(handles, names, loc="outside lower center", ncols=min(4, len(names)))
     return figure
+
+
+def _histories(name: str, run: Run) -> dict[str, list]:
+    found = {name: run.history} if run.has_history else {}
+    for part in run.parts if run.is_started else []:
+        found |= _histories(f"{name}/{part.path.name}", part)
+    return found
 
 
 @styled

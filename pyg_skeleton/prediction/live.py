@@ -4,16 +4,15 @@ from collections import deque
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import ArrayLike
+import torch
 
-from pyg_skeleton.data import SkeletonData
 from pyg_skeleton.io import Recording
-from pyg_skeleton.io.arrays import as_people
 from pyg_skeleton.io.axes import change_axes
 from pyg_skeleton.io.channels import keypoints
 from pyg_skeleton.io.clip import check_shape, mark_missing
 from pyg_skeleton.io.tracking import Tracker
 from pyg_skeleton.layout import Layout
+from pyg_skeleton.transforms.running import Dense
 
 
 class LiveWindow:
@@ -28,14 +27,14 @@ class LiveWindow:
 
     def push(
         self,
-        frame: ArrayLike,
+        people: np.ndarray,
         layout: Layout,
         channels: str | None,
         axes: str | None,
         check: Callable[[Layout, int], None],
     ) -> None:
-        """Adds a frame, or if it is refused, changes nothing."""
-        if len(people := as_people(frame, layout)):
+        """Adds a frame's ``[people, V, C]``, or if it is refused, changes nothing."""
+        if len(people):
             check_shape(len(people), self.length, layout.num_joints)
             values = keypoints(people, channels, is_whole=False)
             x, confidence = mark_missing(*values)
@@ -50,11 +49,19 @@ class LiveWindow:
         while self.poses and self.poses[0][0] < self.count - self.length:
             self.poses.popleft()
 
-    def clip(self, layout: Layout) -> SkeletonData | None:
+    def clip(self, layout: Layout) -> Dense | None:
         if not self.poses:
             return None
         frames, tracks, x, confidence = zip(*self.poses, strict=True)
         held = range(max(0, self.count - self.length), self.count)
-        return Recording.of_detections(
-            frames, np.array(x), np.array(confidence), layout, tracks, held, linked=True
-        ).clip()
+        nodes = np.array(x), np.array(confidence)
+        if len(frames) == len(held) and len(set(tracks)) == 1:  # Nobody to place.
+            tensors = (
+                torch.as_tensor(own[None], dtype=torch.get_default_dtype())
+                for own in nodes
+            )
+            return Dense(next(tensors), next(tensors), layout)
+        recording = Recording.of_detections(
+            frames, *nodes, layout, tracks, held, linked=True
+        )
+        return Dense.of(recording.clip())

@@ -22,7 +22,7 @@ from pyg_skeleton.io.clip import MAX_FRAMES
 from pyg_skeleton.io.hints import Reading
 from pyg_skeleton.layout import Layout
 from pyg_skeleton.prediction.live import LiveWindow
-from pyg_skeleton.runs.folder import MODEL
+from pyg_skeleton.runs.folder import MODEL, Run
 from pyg_skeleton.runs.member import Member
 from pyg_skeleton.runs.model_file import (
     LOAD_ERRORS,
@@ -94,7 +94,9 @@ class Recognizer:
     @classmethod
     def load(cls, path: PathArg, device: torch.device | str = "cpu") -> Self:
         """Reads a model file, or the one in a run folder. It runs no code."""
-        path = Path(path, MODEL) if Path(path).is_dir() else path
+        if Path(path).is_dir():
+            Run(path).require_single()
+            path = Path(path, MODEL)
         with reading(path, *LOAD_ERRORS):
             tensors, content = load_tensors(path, FORMAT, FORMAT_VERSION)
             if content["version"] == 1 and "mediapipe" in content["layout"]["name"]:
@@ -217,13 +219,15 @@ class Recognizer:
         return torch.stack(rows) if rows else torch.zeros(0, 0)
 
     def predict_each(
-        self, clips: Iterable[SkeletonData], warn: bool = True
+        self, clips: Iterable[SkeletonData], warn: bool = True, windows: bool = False
     ) -> Iterator[Tensor | None]:
         """Each clip's probabilities as they come, or ``None`` if it has no person.
 
         ``warn`` is whether to warn of a :meth:`mismatch`, which suits whole files.
+        ``windows`` says that the clips are cut from longer recordings, so that their
+        duration is not the action's.
         """
-        return self._each(self._probabilities, clips, warn)
+        return self._each(self._probabilities, clips, warn, windows)
 
     def update(
         self, frame: ArrayLike, channels: str | None = None, axes: str | None = None
@@ -246,15 +250,16 @@ class Recognizer:
         ):
             channels = channels or "xyz"  # One frame's depths can all be within 0 to 1.
         live.push(people, self.layout, channels, axes, self.check)
-        if (
-            live.count < self.shortest_window
-            or (clip := live.clip(self.layout)) is None
-        ):
+        window = live.clip(self.layout) if live.count >= self.shortest_window else None
+        if window is None:
             return None
         if not live.is_judged and len(live.poses) >= live.length:
             live.is_judged = True
-            self._warn(clip, "the first live frames", axes)
-        return next(self.predict_each([clip], warn=False))
+            self._warn(SkeletonData().set_dense(*window), "the first live frames", axes)
+        with torch.inference_mode():
+            xs = [member.prepare_window(window).x for member in self.members]
+        inputs = [(x, torch.zeros(len(x), dtype=torch.long), 1) for x in xs]
+        return self._probabilities(inputs)[0] if all(map(len, xs)) else None
 
     def reset(self, window: int | None = None) -> None:
         """Forgets the live frames. From now on ``window`` of them count, if given."""
@@ -263,6 +268,8 @@ class Recognizer:
 
     def mean(self, logits: Sequence[Tensor]) -> Tensor:
         """The weighted mean of each member's logits."""
+        if len(logits) == len(self.members) == 1:
+            return logits[0]
         weights = [member.weight for member in self.members]
         parts = [weight * part for weight, part in zip(weights, logits, strict=True)]
         return torch.stack(parts).sum(0) / sum(weights)
@@ -295,11 +302,13 @@ class Recognizer:
             warnings.warn(text, MismatchWarning, stacklevel=4)
 
     @torch.inference_mode()
-    def _prepared(self, clip: SkeletonData) -> list[SkeletonData] | None:
+    def _prepared(
+        self, clip: SkeletonData, is_window: bool
+    ) -> list[SkeletonData] | None:
         """Each member's input, unless any has nobody in it."""
         if not (clip := self.admit(clip)).num_people:
             return None
-        inputs = [member.prepare(clip) for member in self.members]
+        inputs = [member.prepare(clip, is_window) for member in self.members]
         return inputs if all(own.num_people for own in inputs) else None
 
     def _rows(self, clips: Any, each: Callable[..., Iterator[Any]]) -> list[Tensor]:
@@ -319,20 +328,23 @@ class Recognizer:
         run: Callable[[list], Tensor],
         clips: Iterable[SkeletonData],
         warn: bool = True,
+        windows: bool = False,
     ) -> Iterator[Tensor | None]:
         """``run`` takes each member's batch, and gives a row for each clip."""
-        for batch in self._batches(clips, warn):
+        for batch in self._batches(clips, warn, windows):
             own = zip(*filter(None, batch), strict=True)
             inputs = [(*dense_batch(part), len(part)) for part in own]
             rows: Iterator[Tensor] = iter(run(inputs) if inputs else [])
             yield from (None if clip is None else next(rows) for clip in batch)
 
-    def _batches(self, clips: Iterable[SkeletonData], warn: bool) -> Iterator[list]:
+    def _batches(
+        self, clips: Iterable[SkeletonData], warn: bool, windows: bool
+    ) -> Iterator[list]:
         batch, nodes = [], 0
         for clip in clips:
             if warn:
                 self._warn(clip, clip.get("name", "a clip"))
-            batch.append(self._prepared(clip))
+            batch.append(self._prepared(clip, windows))
             nodes += clip.num_nodes
             if len(batch) == BATCH_SIZE or nodes > BATCH_NODES:
                 yield batch

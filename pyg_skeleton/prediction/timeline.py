@@ -122,7 +122,8 @@ def label(
             yield replace(blank, note=note), _at_pace(recognizer, clip, pace)
 
     pieces, clips = tee(piece for pair in recordings for piece in cut(*pair))
-    rows = recognizer.predict_each((clip for _, clip in clips), warn=False)
+    windows = bool(window or timeline)
+    rows = recognizer.predict_each((clip for _, clip in clips), False, windows)
     for (blank, _), row in zip(pieces, rows, strict=True):
         if row is None:
             yield replace(blank, note="no person")

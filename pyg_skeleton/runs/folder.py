@@ -15,7 +15,7 @@ from pyg_skeleton.runs.scores import Scores, mean_of
 
 FORMAT_VERSION = 2
 HISTORY, METRICS = "history.json", "metrics.json"
-SPLIT, DRAFT = "split.json", ".next"
+SPLIT, DRAFT, LOCK = "split.json", ".next", ".lock"
 MODEL, LAST_GOOD, STATE = (f"{n}.safetensors" for n in ("model", "last_good", "state"))
 SCORES = {"test": "scores.npz", "validation": "validation_scores.npz"}
 VERSION_1_RECIPE: dict[str, Any] = {
@@ -26,6 +26,9 @@ VERSION_1_RECIPE: dict[str, Any] = {
     "optimizer": "sgd",
     "class_weights": None,
     "batch_transforms": False,
+    "averaging": 0.0,
+    "distillation": 0.0,
+    "members": [],
 }
 """How version 1 went, in the settings that it lacks."""
 
@@ -109,7 +112,7 @@ class Run:
 
     @property
     def parts(self) -> list["Run"]:
-        """The runs inside this one: one for each stream, if they train apart."""
+        """The runs inside this one: one for each network, seed or fold."""
         names = self.settings.get("parts", [])
         return [Run(self.path / Path(name).name) for name in names if name.strip(".")]
 
@@ -117,8 +120,20 @@ class Run:
         """The scores of ``"test"`` or ``"validation"``, if the run has that split."""
         if not self.is_finished:
             raise FileNotFoundError(f"{self.path} holds no finished run")
+        self.require_single()
         path = self.path / SCORES[split]
         return Scores.load(path) if path.exists() else None
+
+    def require_single(self) -> None:
+        """Repeats and folds have no model and no scores of their own."""
+        if (
+            not (self.path / MODEL).exists()
+            and self.is_ours
+            and "study" in self.settings
+        ):
+            raise ValueError(
+                f"{self.path} holds several runs. Take one, as in {self.parts[0].path}"
+            )
 
     def write(self, name: str, content: dict[str, Any]) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
@@ -158,7 +173,7 @@ class Run:
     def locked(self) -> Iterator[None]:
         self.path.mkdir(parents=True, exist_ok=True)
         try:
-            lock = FileLock(self.path / ".lock").acquire(timeout=0)
+            lock = FileLock(self.path / LOCK).acquire(timeout=0)
         except Timeout:
             raise FileExistsError(f"Another process is using {self.path}") from None
         with lock:
@@ -208,8 +223,9 @@ class Run:
                 undo.callback(target.replace, source)
             undo.pop_all()
         shutil.rmtree(draft.path, ignore_errors=True)
-        for folder in {file.parent for file in old} - {self.path}:
+        for folder in sorted({file.parent for file in old} - {self.path}, reverse=True):
             with suppress(OSError):
+                (folder / LOCK).unlink(missing_ok=True)
                 folder.rmdir()
 
     def _read(self, name: str) -> dict[str, Any]:

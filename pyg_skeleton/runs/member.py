@@ -1,9 +1,12 @@
 """One network of a model, with its preprocessing."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
+
+import torch.nn.functional as F
 
 from pyg_skeleton.data import SkeletonData
 from pyg_skeleton.layout import Layout
@@ -13,19 +16,29 @@ from pyg_skeleton.nn.freezing.fresh import FreshlyFrozen
 from pyg_skeleton.transforms import FitLength, MainPeople, SkeletonTransform
 from pyg_skeleton.transforms.base import Chain
 from pyg_skeleton.transforms.describe import build_step, describe_step
+from pyg_skeleton.transforms.duration import Duration
+from pyg_skeleton.transforms.running import Dense, through
 
 
 @dataclass(frozen=True)
 class Member:
     """A network, the steps that make its input from a raw clip, and its weight in
-    the mean of a recognizer's logits."""
+    the mean of a recognizer's logits. ``duration`` adds a channel to that input."""
 
     network: Any
     steps: Sequence[SkeletonTransform]
     weight: float = 1.0
+    duration: Duration | None = None
 
-    def prepare(self, clip: SkeletonData) -> SkeletonData:
-        return Chain(self.steps)(clip)
+    def prepare(self, clip: SkeletonData, is_window: bool = False) -> SkeletonData:
+        if is_window:
+            return copy(clip).set_dense(*self.prepare_window(Dense.of(clip)))
+        return Chain(self.steps, self.duration)(clip)
+
+    def prepare_window(self, window: Dense) -> Dense:
+        """A window's length says nothing of the action's, so it counts as the usual."""
+        out = through(self.steps, window)
+        return out._replace(x=F.pad(out.x, [0, 1])) if self.duration else out
 
     @cached_property
     def logits(self) -> FreshlyFrozen:
@@ -67,6 +80,7 @@ class Member:
             "arguments": arguments_of(self.network),
             "steps": [describe_step(step) for step in self.steps],
             "weight": self.weight,
+            "duration": self.duration and asdict(self.duration),
         }
 
     @classmethod
@@ -76,4 +90,6 @@ class Member:
             description["network"], layout, description["arguments"]
         )
         steps = [build_step(step) for step in description["steps"]]
-        return cls(network, steps, float(description["weight"]))
+        duration = description.get("duration")  # Version 1 has none.
+        weight = float(description["weight"])
+        return cls(network, steps, weight, duration and Duration(**duration))

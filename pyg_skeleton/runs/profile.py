@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from pyg_skeleton.data import SkeletonData
+from pyg_skeleton.data import Rate, SkeletonData
 from pyg_skeleton.io.axes import axes_matrix, axes_text
 from pyg_skeleton.io.hints import Hints, Options
 from pyg_skeleton.layout import Layout
@@ -84,15 +84,12 @@ class Profile:
             raise ValueError("the length of its training clips is out of range")
 
     @classmethod
-    def of(
-        cls,
-        clips: Iterable[SkeletonData],
-        timing: Sequence[tuple[int, float | None]],
-        formats: Mapping[str, Options],
-    ) -> Self:
-        """``timing`` has each labelled clip's step and frame rate."""
-        axes, poses, sizes, lengths, seconds = [], [], [], [], []
-        for clip, (step, fps) in zip(clips, timing, strict=True):
+    def of(cls, clips: Iterable[SkeletonData], formats: Mapping[str, Options]) -> Self:
+        """From labelled clips."""
+        axes, poses, sizes, lengths, steps, seconds = [], [], [], [], [], []
+        for clip in clips:
+            step, fps = clip.clip_shape.rate or Rate()
+            steps.append(step)
             pose, size = _shape(x := _sample(clip))
             poses.append(pose)
             if size and len(own := body_axes(x, clip.layout)):
@@ -107,7 +104,7 @@ class Profile:
                 ways[label].append(clear[(clear @ clear.sum(0)).argmax()])
         return cls(
             formats,
-            float(np.median([step for step, _ in timing])),
+            float(np.median(steps)),
             float(np.median(seconds)) if 2 * len(seconds) > len(lengths) else None,
             max(lengths),
             [_usual(ways[label]) for label in range(max(ways, default=-1) + 1)],

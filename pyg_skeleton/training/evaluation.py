@@ -75,7 +75,9 @@ def evaluate(
             total = torch.zeros(len(split), len(model.classes))
             for phase in (np.arange(samplings) + 0.5) / samplings:
                 own = _shifted(member.steps, phase) if samplings > 1 else member.steps
-                prepared = split.through(Compose([model.admit, Chain(own)]))
+                prepared = split.through(
+                    Compose([model.admit, Chain(own, member.duration)])
+                )
                 prepared.check_fits(member.network)
                 scores = score(member.logits, prepared, processes, num_workers, log)
                 total += torch.from_numpy(scores.values)

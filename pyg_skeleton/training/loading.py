@@ -17,7 +17,8 @@ from pyg_skeleton.datasets import SkeletonDataset
 from pyg_skeleton.datasets.selection import Selection
 from pyg_skeleton.training.processes import Processes
 from pyg_skeleton.transforms import Compose, SkeletonTransform
-from pyg_skeleton.transforms.base import steps_of
+from pyg_skeleton.transforms.base import duration_of, steps_of
+from pyg_skeleton.transforms.duration import with_channel
 from pyg_skeleton.transforms.running import Dense, through, through_all
 
 MAX_WORKERS = 8
@@ -103,6 +104,10 @@ class _Batches(Dataset):
         steps = steps_of(split.transform)
         at = len(steps) - len(list(takewhile(_works_on_tensors, reversed(steps))))
         self.clips, self.first, self.last = split.clips, Compose(steps[:at]), steps[at:]
+        self.duration, self.durations = (
+            duration_of(split.transform),
+            dict[int, Tensor](),
+        )
         self.fixed: list[SkeletonTransform] = []
         self.kept: dict[int, Dense] | None = None
         if repeats and not at and isinstance(split.clips, SkeletonDataset):
@@ -125,15 +130,25 @@ class _Batches(Dataset):
         shapes = [ClipShape(clip.layout, *clip.x.shape[:2]) for clip in clips]
         x = torch.cat([clip.x.flatten(0, 2) for clip in clips])
         batch = SkeletonData(x=x, clip_shape=shapes)
-        return Inputs(batch.dense(), batch.person_batch(), torch.from_numpy(task.y))
+        x, person_batch = batch.dense(), batch.person_batch()
+        if self.duration is not None:
+            durations = torch.stack([self.durations[row] for row in task.rows.tolist()])
+            x = with_channel(x, durations[person_batch].view(-1, 1, 1, 1))
+        return Inputs(x, person_batch, torch.from_numpy(task.y))
 
     def _start(self, row: int) -> Dense:
         if self.kept is None:
-            return Dense.of(self.first(self.clips[row]))
+            return Dense.of(self.first(self._raw(row)))
         if row not in self.kept:  # By itself, so that no rounding depends on the batch.
-            self.kept[row] = through(self.fixed, Dense.of(self.clips[row]))
+            self.kept[row] = through(self.fixed, Dense.of(self._raw(row)))
         x, confidence, layout = self.kept[row]
         return Dense(x.clone(), confidence.clone(), layout)  # A step may write to them.
+
+    def _raw(self, row: int) -> SkeletonData:
+        clip = self.clips[row]
+        if self.duration is not None:
+            self.durations[row] = self.duration.of_clip(clip)
+        return clip
 
 
 def _works_on_tensors(step: Any) -> bool:

@@ -2,14 +2,15 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn import Module
 from torch.nn.utils import get_total_norm
 
@@ -19,13 +20,18 @@ from pyg_skeleton._utils.terminal import progress_bar
 from pyg_skeleton.datasets.dataset import Clips
 from pyg_skeleton.datasets.selection import Selection, classes_for
 from pyg_skeleton.runs.scores import Scores
+from pyg_skeleton.training.averaging import Average, measure_statistics, norms_of
 from pyg_skeleton.training.custom import Callback, Custom, Loss, OptimizerArg, Progress
+from pyg_skeleton.training.distillation import Teacher
 from pyg_skeleton.training.evaluation import frozen_on, score
 from pyg_skeleton.training.loading import Inputs, Task, load, shuffled_tasks
 from pyg_skeleton.training.optimization import Optimization
 from pyg_skeleton.training.processes import Processes
 from pyg_skeleton.training.state import Epoch, State
 from pyg_skeleton.training.step import TrainingStep
+
+MEASURED = 40
+"""The batches on which the norms are measured anew for averaged weights."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +92,22 @@ def fit(
     return Result(history, trainer.score(test) if test else None)
 
 
+class _Work(NamedTuple):
+    """What all epochs of a run share."""
+
+    train: Selection
+    validation: Selection | None
+    epochs: int
+    step: TrainingStep
+    average: Average
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        """What resuming needs besides the model and the optimiser."""
+        teacher = self.step.teacher
+        return [*self.average.means, *([teacher.logits] if teacher else [])]
+
+
 @dataclass
 class Trainer:
     """All randomness follows from the seed and the epoch's number, so a run that
@@ -111,53 +133,50 @@ class Trainer:
         on_epoch: Callable[[State], object] = lambda state: None,
     ) -> list[Epoch]:
         """Trains from ``state`` or the start, and hands on each new state."""
-        settings, model = self.settings, self.model
+        settings, model, device = self.settings, self.model, self.processes.device
         if settings.schedule == "plateau" and validation is None:
             raise ValueError("The plateau schedule needs validation clips")
-        weights = settings.weights_of(train.y, self.classes)
         if not settings.batch_transforms and train.transform is not None:
-            train = replace(
-                train, transform=partial(train.transform)
-            )  # Hides its steps.
-        step = TrainingStep(model, settings, self.processes, self.custom, weights)
-        first = self._tasks(train, 1)
+            train = replace(train, transform=partial(train.transform))  # Hides steps.
+        work = self._work(train, validation)
+        first, optimizer = self._tasks(train, 1)[:1], work.step.optimizer
         if state is None:
             self._seed(0)
-            _start_statistics(model, load(train, first[:1], self.processes.device, 0))
-            state = State.capture(model, step.optimizer, [])
+            if not any(getattr(n, "num_batches_tracked", 0) for n in norms_of(model)):
+                # A new norm's variance of one fades too slowly for a short run.
+                measure_statistics(model, load(train, first, device, 0))
+            state = State.capture(model, optimizer, [], work.tensors)
         if self.processes.count > 1:
             # Gradients are summed in another order in the first step than later,
             # so a step that is undone comes first.
-            step(next(load(train, first[:1], self.processes.device, 0)), share=0)
-        state.restore(model, step.optimizer)
+            work.step(next(load(train, first, device, 0)), share=0)
+        state.restore(model, optimizer, work.tensors)
 
         # One loader serves all epochs, so that its workers never wait or restart.
-        numbers = range(len(state.history) + 1, settings.epochs + 1)
+        numbers = range(len(state.history) + 1, work.epochs + 1)
         tasks = chain.from_iterable(self._tasks(train, number) for number in numbers)
-        batches = load(train, tasks, self.processes.device, self.num_workers, True)
-        progress = Progress(model, step.optimizer, self.processes.is_main)
+        batches = load(train, tasks, device, self.num_workers, True)
+        progress = Progress(model, optimizer, self.processes.is_main)
         for number in numbers:
             if settings.has_converged(_accuracies(state.history)):
                 if self.log:
                     print("Stopping: the lowest learning rate has reached a plateau")
                 break
-            own = islice(batches, len(first))
             progress.epoch, progress.history = number, list(state.history)
-            epoch = self._epoch(step, own, len(first), progress, validation)
-            if epoch is None:
-                state.restore(model.eval(), step.optimizer)
+            if (epoch := self._epoch(work, batches, progress)) is None:
+                state.restore(model.eval(), optimizer)
                 raise FloatingPointError(
                     f"Training diverged in epoch {number}. Lower the learning rate, "
                     "or normalise the clips"
                 )
             progress.history.append(epoch)
             stops = self._tell("after_epoch", progress)
-            state = State.capture(model, step.optimizer, [*state.history, epoch])
+            state = State.capture(
+                model, optimizer, [*state.history, epoch], work.tensors
+            )
             on_epoch(state)
             if self.log:
-                print(
-                    f"Epoch {number}/{settings.epochs}: {_summary(epoch)}", flush=True
-                )
+                print(f"Epoch {number}/{work.epochs}: {_summary(epoch)}", flush=True)
             if stops:
                 break
         model.eval()
@@ -176,43 +195,64 @@ class Trainer:
         model = frozen_on(self.model, self.processes)
         return score(model, split, self.processes, self.num_workers, self.log)
 
+    def _work(self, train: Selection, validation: Selection | None) -> _Work:
+        settings, teacher = self.settings, None
+        if settings.distillation:
+            sizes = int(train.rows.max()) + 1, len(self.classes)
+            teacher = Teacher(*sizes, self.processes.device)
+        weights = settings.weights_of(train.y, self.classes)
+        step = TrainingStep(
+            self.model, settings, self.processes, self.custom, weights, teacher
+        )
+        epochs = settings.epochs_for(len(train))
+        steps = epochs * len(self._tasks(train, 1))
+        average = Average(self.model, settings.averaging, steps)
+        return _Work(train, validation, epochs, step, average)
+
     def _epoch(
-        self,
-        step: TrainingStep,
-        batches: Iterable[Inputs],
-        count: int,
-        progress: Progress,
-        validation: Selection | None,
+        self, work: _Work, batches: Iterator[Inputs], progress: Progress
     ) -> Epoch | None:
         """Returns ``None`` if the loss or a weight is no longer finite."""
-        start, done, epochs = (
+        train, validation, epochs, step, average = work
+        start, done, device = (
             time.perf_counter(),
             progress.epoch - 1,
-            self.settings.epochs,
+            self.processes.device,
         )
-        accuracies, schedule = (
-            _accuracies(progress.history),
-            replace(self.settings, lr=1),
-        )
+        accuracies = _accuracies(progress.history)
+        schedule, tasks = replace(self.settings, lr=1), self._tasks(train, done + 1)
+        count, totals = len(tasks), torch.zeros(3, device=device)
+        rows = torch.from_numpy(np.stack([task.rows for task in tasks])).to(device)
         self._seed(done + 1)
         self.model.train()
-        totals = torch.zeros(3, device=self.processes.device)
+        if step.teacher:
+            step.teacher.start_epoch(done, epochs, self.settings.distillation)
         with progress_bar(self.log) as bar:
-            tracked = bar.track(
-                batches, count, description=f"Epoch {done + 1}/{epochs}"
-            )
-            for index, inputs in enumerate(tracked):
+            title = f"Epoch {done + 1}/{epochs}"
+            for index, inputs in enumerate(
+                bar.track(islice(batches, count), count, description=title)
+            ):
                 share = schedule.lr_at(
                     (done + (index + 0.5) / count) / epochs, accuracies
                 )
-                totals += (own := step(inputs, share))
+                totals += (own := step(inputs, share, rows[index]))
+                progress.step = done * count + index + 1
+                average.after(progress.step)
                 if self.custom.callbacks:
-                    progress.step, progress.loss = (
-                        done * count + index + 1,
-                        own[0] / own[2],
-                    )
+                    progress.loss = own[0] / own[2]
                     if self._tell("after_step", progress):
                         break
+        if step.teacher:
+            step.teacher.end_epoch(self.processes)
+        if average.steps and progress.step == epochs * count:
+            average.install()
+            later = chain.from_iterable(
+                self._tasks(train, epochs + n + 1) for n in range(MEASURED)
+            )
+            measure_statistics(
+                self.model,
+                load(train, islice(later, min(MEASURED, progress.step)), device, 0),
+            )
         loss, correct, clips = self.processes.sum(totals).tolist()
         # Each process has its own batch-norm statistics, and the main one's are kept.
         self.processes.broadcast(self.model)
@@ -255,23 +295,3 @@ def _summary(epoch: Epoch) -> str:
     if epoch.validation_accuracy is not None:
         text += f", validation accuracy {epoch.validation_accuracy:.1%}"
     return f"{text}, {epoch.seconds:.1f} s"
-
-
-@torch.no_grad()
-def _start_statistics(model: Module, batches: Iterable[Inputs]) -> None:
-    """Sets new norms' running statistics from one batch. Their initial variance of one
-    fades slowly, and would spoil the evaluation of a short run."""
-    norms: list[Any] = [
-        module
-        for module in model.modules()
-        if hasattr(module, "momentum")
-        and getattr(module, "running_var", None) is not None
-    ]
-    if not norms or any(getattr(norm, "num_batches_tracked", 0) for norm in norms):
-        return
-    momenta, (x, person_batch, y) = [n.momentum for n in norms], next(iter(batches))
-    for norm in norms:
-        norm.momentum = 1.0
-    model(x, person_batch, len(y))
-    for norm, momentum in zip(norms, momenta, strict=True):
-        norm.momentum = momentum

@@ -8,6 +8,7 @@ import torch
 
 RATES = {"sgd": 0.1, "adamw": 3e-3}
 CUT = 0.1
+AVERAGED_RATE = 0.25
 PLATEAU_THRESHOLD = 1e-4
 
 
@@ -17,7 +18,8 @@ class Optimization:
     cross-entropy.
 
     Args:
-        epochs: The number of passes over the training set.
+        epochs: The number of passes over the training set, or ``None`` for more on a
+            small set than on a large one: see :meth:`epochs_for`.
         batch_size: The number of clips in a step, over all processes.
         lr: The learning rate at the end of the warm-up. (default: 0.1 for SGD, and
             0.003 for AdamW)
@@ -42,9 +44,13 @@ class Optimization:
             scaled so that the mean over the training clips is one.
         batch_transforms: If set to :obj:`False`, training transforms one clip after
             another, and draws its random numbers in that order.
+        averaging: The final weights are the mean over this last fraction of all steps.
+            The cosine then stops falling at a quarter of ``lr``.
+        distillation: The weight of a second loss, by which each clip's logits are drawn
+            to their running mean over earlier epochs.
     """
 
-    epochs: int = 60
+    epochs: int | None = 60
     batch_size: int = 16
     lr: float = cast(float, None)
     momentum: float = 0.9
@@ -61,6 +67,8 @@ class Optimization:
     optimizer: str = "sgd"
     class_weights: str | Sequence[float] | Mapping[str, float] | None = None
     batch_transforms: bool = True
+    averaging: float = 0.0
+    distillation: float = 0.0
 
     def __post_init__(self) -> None:
         vars(self)["optimizer"] = str(self.optimizer).lower()
@@ -70,12 +78,13 @@ class Optimization:
         if isinstance(self.class_weights, str):
             self._require_one_of("class_weights", ["balanced"])
         for name, least in {"epochs": 1, "batch_size": 1, "seed": 0}.items():
-            value = getattr(self, name)
+            if (value := getattr(self, name)) is None and name == "epochs":
+                continue
             self._require(name, isinstance(value, int), "a whole number")
             self._require(name, value >= least, f"at least {least}")
-        for name in "lr", "weight_decay", "patience":
+        for name in "lr", "weight_decay", "patience", "distillation":
             self._require(name, 0 <= getattr(self, name) < 1e38, "zero or more")
-        for name in "momentum", "warmup", "label_smoothing", "floor":
+        for name in "momentum", "warmup", "label_smoothing", "floor", "averaging":
             self._require(name, 0 <= getattr(self, name) < 1, "from 0 to below 1")
         fractions = all(0 < milestone < 1 for milestone in self.milestones)
         self._require("milestones", fractions, "fractions of the run")
@@ -83,6 +92,11 @@ class Optimization:
         self._require("milestones", used, "empty unless the schedule is 'steps'")
         self._require_one_of("schedule", ["cosine", "steps", "plateau"])
         self._require_one_of("precision", ["auto", "float32", "bfloat16"])
+
+    def epochs_for(self, clips: int) -> int:
+        """Unless ``epochs`` is given, the number of steps grows with the square root of
+        the number of training clips: 1,000 clips take 101 epochs."""
+        return self.epochs or int(np.clip(round(3200 / math.sqrt(clips)), 30, 250))
 
     def lr_at(self, progress: float, accuracies: Sequence[float] = ()) -> float:
         """The rate when this fraction of training is done, and validation has given
@@ -94,7 +108,8 @@ class Optimization:
         if self.schedule == "plateau":
             return self.lr * max(CUT ** self._plateaus(accuracies), self.floor)
         decayed = (progress - self.warmup) / (1 - self.warmup)
-        return self.lr * (1 + math.cos(math.pi * decayed)) / 2
+        lowest = AVERAGED_RATE if self.averaging else 0
+        return self.lr * max((1 + math.cos(math.pi * decayed)) / 2, lowest)
 
     def has_converged(self, accuracies: Sequence[float]) -> bool:
         """Whether a plateau has come when the rate was at its floor already."""

@@ -6,12 +6,12 @@ from typing import Any
 import torch
 
 from pyg_skeleton.datasets.selection import Selection
-from pyg_skeleton.models import NETWORKS
+from pyg_skeleton.models import NETWORKS, CompactGCN
 from pyg_skeleton.models.registry import arguments_of, build_network, part_of, takes
 from pyg_skeleton.prediction.recognizer import Recognizer
 from pyg_skeleton.runs.member import Member
 from pyg_skeleton.runs.model_file import check_restorable
-from pyg_skeleton.training.recipe import Recipe
+from pyg_skeleton.training.recipe import DEFAULT, Recipe
 from pyg_skeleton.training.run_data import CLIPS_MEASURED, RunData
 from pyg_skeleton.training.viewpoint import viewpoint_steps
 from pyg_skeleton.transforms import (
@@ -34,7 +34,9 @@ class PlannedNetwork:
     def splits(self, data: RunData) -> dict[str, Selection]:
         steps = {"train": [*data.augmentation, *self.training_steps]}
         return {
-            name: split.through(Chain(steps.get(name, self.member.steps)))
+            name: split.through(
+                Chain(steps.get(name, self.member.steps), self.member.duration)
+            )
             for name, split in data.splits.items()
         }
 
@@ -86,13 +88,17 @@ def _fresh(recipe: Recipe, data: RunData) -> PlannedNetwork:
     # Stacked streams are of very different scales.
     is_stacked = len(recipe.streams) > 1 and takes(recipe.network, "input_norm")
     arguments = {"input_norm": True} if is_stacked else {}
+    arguments |= {"duration": True} if recipe.network == DEFAULT else {}
     arguments |= recipe.arguments
+    channels = clip.x.size(-1) + (
+        recipe.network == DEFAULT and bool(arguments["duration"])
+    )
     try:
-        sizes = {"num_classes": len(data.classes), "in_channels": clip.x.size(-1)}
+        sizes = {"num_classes": len(data.classes), "in_channels": channels}
         network = build_network(recipe.network, clip.layout, dict(**sizes, **arguments))
     except (TypeError, IndexError, RuntimeError) as error:
         raise ValueError(f"{recipe.network} with {recipe.arguments}: {error}") from None
-    return _planned(recipe, network, steps)
+    return _planned(recipe, data, network, steps)
 
 
 def _fine_tuned(recipe: Recipe, data: RunData, source: Member) -> PlannedNetwork:
@@ -119,7 +125,7 @@ def _fine_tuned(recipe: Recipe, data: RunData, source: Member) -> PlannedNetwork
         raise ValueError(
             f"Only the 'head' may depend on the classes: {error}"
         ) from None
-    return _planned(recipe, network, steps)
+    return _planned(recipe, data, network, steps)
 
 
 def _main_people(recipe: Recipe, data: RunData) -> list[SkeletonTransform]:
@@ -141,9 +147,12 @@ def _with_viewpoint(
 
 
 def _planned(
-    recipe: Recipe, network: Any, steps: list[SkeletonTransform]
+    recipe: Recipe, data: RunData, network: Any, steps: list[SkeletonTransform]
 ) -> PlannedNetwork:
-    return PlannedNetwork(recipe, Member(network, _at_test_time(steps)), steps)
+    is_timed = isinstance(network, CompactGCN) and network.duration
+    duration = data.duration(recipe.min_confidence) if is_timed else None
+    member = Member(network, _at_test_time(steps), duration=duration)
+    return PlannedNetwork(recipe, member, steps)
 
 
 def _at_test_time(steps: list[SkeletonTransform]) -> list[SkeletonTransform]:

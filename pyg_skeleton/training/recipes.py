@@ -9,7 +9,7 @@ from pyg_skeleton._utils.files import PathArg
 from pyg_skeleton.datasets import PreparedSet
 from pyg_skeleton.datasets.selection import Selection
 from pyg_skeleton.layout import Layout
-from pyg_skeleton.training.recipe import Recipe
+from pyg_skeleton.training.recipe import FOR_OTHER_NETWORKS, Recipe
 
 _PUBLIC = re.compile(r"S\d{3}C\d{3}P\d{3}R\d{3}A\d{3}|a\d\d_s\d\d_e\d\d_v\d\d")
 
@@ -31,6 +31,13 @@ _AS_IN_THE_PAPERS = Recipe(
 
 RECIPES = {
     "default": Recipe(),
+    "accurate": Recipe(
+        members=(
+            {"streams": ["joint", "joint_motion"]},
+            {"streams": ["bone", "bone_motion"]},
+        )
+    ),
+    "stgcn++": Recipe(network="stgcn++"),
     "gstn-ntu": replace(
         _AS_IN_THE_PAPERS,
         network="gstn",
@@ -112,7 +119,7 @@ def adapted(recipe: Recipe, dimensions: int) -> Recipe:
     ]
     for step in recipe.steps:
         if isinstance(step, T.RandomRotate) and dimensions == 2:
-            step = T.RandomRotate(Recipe.roll)
+            step = T.RandomRotate(FOR_OTHER_NETWORKS["roll"])
         # Alignment and centring each frame would erase falling and walking.
         if step.role not in ("clean", "place", "scale"):
             steps.append(step)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import warnings
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from pyg_skeleton.training.plan import PlannedNetwork
 from pyg_skeleton.training.processes import Processes
 from pyg_skeleton.training.recipe import Recipe
 from pyg_skeleton.training.run_data import RunData
+from pyg_skeleton.training.study import Study
 
 Record = dict[str, Any]
 DECIDED_BY_INIT = "network", "arguments", "streams", "stacked", "frames"
@@ -65,14 +67,33 @@ def describe_run(
     return json.loads(json.dumps(settings))  # As it will be read back.
 
 
+def describe_study(
+    recipe: Recipe, data: Splits, study: Study, names: list[str], init: Record | None
+) -> Record:
+    return {
+        "release": __version__,
+        "recipe": recipe.to_dict(),
+        "data": {"description": data.description, **data.source},
+        "init": init,
+        "study": asdict(study),
+        "parts": names,
+    }
+
+
 def init_path(settings: Record) -> str | None:
     return (settings.get("init") or {}).get("path")
 
 
+def check_same_study(run: Run, settings: Record) -> None:
+    """Each of its runs checks the clips."""
+    changes = _recipe_changes(run.settings, settings)
+    if run.settings["parts"] != settings["parts"] and not changes:
+        changes.append("the folds differ")
+    _refuse(run, changes)
+
+
 def check_same(run: Run, settings: Record, data: Splits) -> None:
-    stored = run.settings
-    old, new = stored["recipe"], settings["recipe"]
-    changes = [f"{k} {old.get(k)} is now {new[k]}" for k in new if old.get(k) != new[k]]
+    changes = _recipe_changes(stored := run.settings, settings)
     if stored["data"]["sha256"] != settings["data"]["sha256"]:
         is_alike = stored["data"]["clips"] == settings["data"]["clips"]
         if stored["version"] == 1 and is_alike and version_1.is_untouched(run, data):
@@ -87,5 +108,14 @@ def check_same(run: Run, settings: Record, data: Splits) -> None:
         changes.append("the layout differs")
     if len({(own["init"] or {}).get("sha256") for own in (stored, settings)}) > 1:
         changes.append("the model to start from differs")
+    _refuse(run, changes)
+
+
+def _recipe_changes(stored: Record, settings: Record) -> list[str]:
+    old, new = stored["recipe"], settings["recipe"]
+    return [f"{k} {old.get(k)} is now {new[k]}" for k in new if old.get(k) != new[k]]
+
+
+def _refuse(run: Run, changes: list[str]) -> None:
     if changes:
         raise ValueError(f"{run.path} cannot resume: {'; '.join(changes)}")

@@ -20,6 +20,7 @@ from pyg_skeleton.runs.folder import Names
 from pyg_skeleton.runs.member import Member
 from pyg_skeleton.runs.profile import Profile
 from pyg_skeleton.transforms.base import SkeletonTransform, steps_of
+from pyg_skeleton.transforms.duration import Duration
 
 CLIPS_MEASURED = 256
 CLIPS_OF_A_CLASS = 48
@@ -139,11 +140,14 @@ class RunData:
         )
         return Recognizer([member], self.classes, dimensions, window, seen, profile)
 
+    def duration(self, min_confidence: float) -> Duration:
+        return Duration.of(self.splits["train"].sample(CLIPS_MEASURED), min_confidence)
+
     @cached_property
     def profile(self) -> Profile:
         sample = self._sample_of_each_class
         formats = getattr(sample.clips, "formats", {})
-        return Profile.of(sample, sample.timing(), formats)
+        return Profile.of(sample, formats)
 
     @cached_property
     def people(self) -> int:

@@ -1,8 +1,7 @@
 """A whole run: from data and a recipe to a folder with a model and its scores."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from typing import Any
@@ -11,38 +10,25 @@ from torch.optim import Optimizer
 
 from pyg_skeleton._utils.devices import DeviceArg
 from pyg_skeleton._utils.files import PathArg
-from pyg_skeleton._utils.terminal import printable
 from pyg_skeleton.datasets import Splits
-from pyg_skeleton.fusion.fused_run import finish_fused
+from pyg_skeleton.datasets.folds import FoldCount
+from pyg_skeleton.models import NETWORKS
 from pyg_skeleton.prediction.recognizer import Recognizer
 from pyg_skeleton.runs.folder import (
-    HISTORY,
-    LAST_GOOD,
-    MODEL,
-    SETTINGS,
-    STATE,
     VERSION_1_RECIPE,
     Run,
 )
 from pyg_skeleton.training.custom import Callback, Custom, Loss, OptimizerArg
-from pyg_skeleton.training.evaluation import warn_of_mismatch
-from pyg_skeleton.training.loop import Trainer
-from pyg_skeleton.training.plan import PlannedNetwork, plan_networks
+from pyg_skeleton.training.job import Job
 from pyg_skeleton.training.processes import Processes
 from pyg_skeleton.training.recipe import Recipe
-from pyg_skeleton.training.recipes import adapted, find_recipe, is_public
+from pyg_skeleton.training.recipes import find_recipe
 from pyg_skeleton.training.record import (
-    check_same,
-    describe_init,
-    describe_run,
     init_path,
     resumed_settings,
 )
-from pyg_skeleton.training.run_data import RunData
-from pyg_skeleton.training.state import State
-from pyg_skeleton.training.stored import as_stored, open_as_run, stored_split
-
-PLATEAU_VALIDATION = 0.1
+from pyg_skeleton.training.stored import open_as_run
+from pyg_skeleton.training.study import Study
 
 
 def train(
@@ -59,6 +45,8 @@ def train(
     optimizer: OptimizerArg | None = None,
     callbacks: Sequence[Callback] = (),
     changes: Mapping[str, Any] | None = None,
+    repeats: int | None = None,
+    folds: FoldCount | None = None,
     **options: Any,
 ) -> Run:
     """Trains by a recipe, and writes a run folder.
@@ -80,6 +68,11 @@ def train(
             groups' rates follows the schedule, from its own value.
         callbacks: Each is a :class:`Callback`.
         changes: Arguments of :meth:`Recipe.changed`.
+        repeats: Trains with this many seeds, from the recipe's on. Each run gets a
+            folder in ``out``, whose metrics have their mean and spread.
+        folds: Likewise for cross-validation with this many folds, which keep groups
+            whole. ``"all"`` leaves out each group, such as a subject, in turn. A test
+            split that the data came with takes no part.
         **options: Arguments of :meth:`Splits.open`, if ``data`` is a path. (default:
             when resuming, the run's)
     """
@@ -104,135 +97,24 @@ def train(
         recipe = replace(recipe, **VERSION_1_RECIPE)
     init = init or init_path(stored)
     source = None if init is None else Recognizer.load(init)
+    if source is not None:  # Settings that were not given follow its network.
+        network = NETWORKS.name_of(source.members[0].network)
+        recipe = replace(recipe, network=network, members=())
     if not isinstance(data, Splits):
         data = open_as_run(data, stored, fallback=source and source.reading, **options)
     elif options:
         raise TypeError(f"{list(options)} are for a path, and the data is open already")
-    names = (
-        processes.on_main(partial(stored_split, run.latest, data)) if stored else None
+    given = {"repeats": repeats, "folds": folds}
+    study = Study(
+        **stored.get("study", {}) | {k: v for k, v in given.items() if v is not None}
     )
-    data = data if names is None else as_stored(data, names, stored)
-
-    # Everything is checked before anything is written.
-    recipe = _resolved(recipe, data)
-    clips = RunData.of(data, recipe.validation, source, names)
-    if recipe.as_published and not is_public(clips.splits["train"]):
-        recipe = adapted(recipe, clips.splits["train"].sample(1)[0].x.size(-1))
-        steps = ", ".join(type(step).__name__ for step in recipe.steps)
-        clips.notes.append(f"The paper's steps are adapted to this data: {steps}")
-    if (
-        source is None
-        and stored.get("version") != 1
-        and clips.splits["train"].are_stills
-    ):
-        recipe = recipe.changed(frames=1)
-        clips.notes.append("Frames: 1, since all clips are stills")
-    recipe.weights_of(clips.splits["train"].y, clips.classes)
-    plans, origin = plan_networks(recipe, clips, source), describe_init(init, source)
-    settings = describe_run(recipe, clips, plans, origin, custom)
-    with ExitStack() as stack:
-
-        def start() -> Run:
-            if not stored:
-                return stack.enter_context(
-                    run.replaced(overwrite, settings, resumable=True)
-                )
-            check_same(own := stack.enter_context(run.resumed()), settings, data)
-            return own
-
-        target = processes.on_main(start)
-        session = _Session(clips, processes, num_workers, log, custom)
-        if resume:
-            session.say(
-                f"Resuming {out}"
-                if stored
-                else f"Starting anew, since {out} holds no run to resume"
-            )
-        session.introduce(next(iter(plans.values())))
-        if len(plans) == 1:
-            session.train(target, *plans.values())
-            return run
-        processes.on_main(partial(target.keep_split, clips.names))
-        for name, plan in plans.items():
-            session.say(f"Training {name}")
-            part = Run(target.path / name)
-            own = describe_run(plan.recipe, clips, {name: plan}, origin, custom)
-            processes.on_main(partial(part.write, SETTINGS, own))
-            session.train(part, plan)
-        processes.on_main(partial(finish_fused, target, session.figures))
+    if stored and study != (before := Study(**stored.get("study", {}))):
+        raise ValueError(f"{out} cannot resume: {before} is now {study}")
+    job = Job(run, stored, overwrite, init, source, processes, num_workers, log, custom)
+    if resume and not stored:
+        job.say(f"Starting anew, since {out} holds no run to resume")
+    if study == Study():
+        job.train(data, recipe)
+    else:
+        job.study(data, recipe, study)
     return run
-
-
-@dataclass(frozen=True)
-class _Session:
-    data: RunData
-    processes: Processes
-    num_workers: int | None
-    log: bool
-    custom: Custom
-
-    @property
-    def figures(self) -> dict[str, Any]:
-        return {"data": self.data.record["description"]}
-
-    def say(self, text: object) -> None:
-        if self.log and self.processes.is_main:
-            print(printable(text), flush=True)
-
-    def introduce(self, plan: PlannedNetwork) -> None:
-        self.say(self.data)
-        if people := plan.member.people:
-            self.say(f"  People: the main {people} of each clip; --people changes that")
-        if (test := self.data.splits.get("test")) and self.processes.is_main:
-            warn_of_mismatch(self.data.recognizer(plan.member), test)
-
-    def train(self, run: Run, plan: PlannedNetwork) -> None:
-        processes, data, path = self.processes, self.data, run.path / STATE
-        processes.on_main(partial(run.keep_split, data.names))
-        if processes.on_main(lambda: run.is_finished):
-            return
-        state = processes.on_main(lambda: State.load(path) if path.exists() else None)
-        recognizer = data.recognizer(plan.member)
-        network, splits = plan.member.network, plan.splits(data)
-        options = self.num_workers, self.log, self.custom, data.classes
-        trainer = Trainer(network, plan.recipe, processes, *options)
-
-        def keep(state: State) -> None:
-            # In this order, so that the history never lacks an epoch that is done.
-            run.write(HISTORY, {"epochs": list(map(asdict, state.history))})
-            state.save(path)
-
-        try:
-            history = trainer.run(
-                splits.pop("train"),
-                splits.get("validation"),
-                state,
-                lambda state: processes.on_main(partial(keep, state)),
-            )
-        except FloatingPointError as error:
-            processes.on_main(partial(recognizer.save, run.path / LAST_GOOD))
-            note = f"The last good weights are in {run.path / LAST_GOOD}"
-            raise FloatingPointError(f"{error}. {note}") from None
-
-        scores = {
-            name: replace(
-                trainer.score(split),
-                classes=data.classes,
-                duplicate=data.duplicate(name),
-            )
-            for name, split in splits.items()
-        }
-        figures = self.figures | {
-            "seconds": sum(epoch.seconds for epoch in history),
-            "hardware": trainer.hardware,
-        }
-        processes.on_main(partial(recognizer.save, run.path / MODEL))
-        processes.on_main(partial(run.finish, scores, figures))
-
-
-def _resolved(recipe: Recipe, data: Splits) -> Recipe:
-    if recipe.flip is None:
-        recipe = replace(recipe, flip=getattr(data.train, "mirror_safe", False))
-    if recipe.schedule == "plateau" and not recipe.validation:
-        recipe = replace(recipe, validation=PLATEAU_VALIDATION)
-    return recipe

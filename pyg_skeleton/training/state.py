@@ -1,6 +1,7 @@
 """Where training stands after an epoch, which is all that resuming needs."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -44,15 +45,27 @@ class State:
     """What an optimiser keeps that is no tensor, by the same kind of key."""
 
     @classmethod
-    def capture(cls, model: Module, optimizer: Optimizer, history: list[Epoch]) -> Self:
+    def capture(
+        cls,
+        model: Module,
+        optimizer: Optimizer,
+        history: list[Epoch],
+        others: Sequence[Tensor] = (),
+    ) -> Self:
+        """``others`` are any further tensors that training keeps."""
         tensors = prefixed("model", model.state_dict())
+        tensors |= {f"other.{at}": own for at, own in enumerate(others)}
         for index, own in optimizer.state_dict()["state"].items():
             tensors |= prefixed(f"optimizer.{index}", own)
         numbers = {k: v for k, v in tensors.items() if not isinstance(v, Tensor)}
         copies = {k: v.clone() for k, v in tensors.items() if k not in numbers}
         return cls(copies, history, deepcopy(numbers))
 
-    def restore(self, model: Module, optimizer: Optimizer) -> None:
+    def restore(
+        self, model: Module, optimizer: Optimizer, others: Sequence[Tensor] = ()
+    ) -> None:
+        for at, own in enumerate(others):
+            own.copy_(self.tensors[f"other.{at}"])
         model.load_state_dict(under("model", self.tensors))
         state: dict[int, dict[str, Any]] = defaultdict(dict)
         for key, value in under("optimizer", self.tensors | self.numbers).items():

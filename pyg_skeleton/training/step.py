@@ -9,6 +9,7 @@ from torch.optim import SGD, AdamW, Optimizer
 
 from pyg_skeleton.nn.fast.replay import Replayed, is_replayable
 from pyg_skeleton.training.custom import Custom
+from pyg_skeleton.training.distillation import Teacher
 from pyg_skeleton.training.loading import Inputs
 from pyg_skeleton.training.optimization import Optimization
 from pyg_skeleton.training.processes import Processes
@@ -17,7 +18,7 @@ from pyg_skeleton.training.processes import Processes
 class TrainingStep:
     """One update of the weights, with no host synchronisation.
 
-    ``class_weights`` has a factor for each class's loss.
+    ``class_weights`` has a factor for each class's loss. A ``teacher`` adds its loss.
     """
 
     def __init__(
@@ -27,8 +28,10 @@ class TrainingStep:
         processes: Processes,
         custom: Custom | None = None,
         class_weights: Tensor | None = None,
+        teacher: Teacher | None = None,
     ) -> None:
         self.settings, self.custom = settings, custom or Custom()
+        self.teacher = teacher
         device, loss, own = processes.device, self.custom.loss, self.custom.optimizer
         self.bfloat16 = settings.uses_bfloat16(device)
         self.class_weights = None if class_weights is None else class_weights.to(device)
@@ -56,24 +59,30 @@ class TrainingStep:
             self.model = torch.compile(self.model, mode=mode)
         self.replayed = Replayed() if replays else None
 
-    def __call__(self, inputs: Inputs, share: float) -> Tensor:
+    def __call__(self, inputs: Inputs, share: float, *rows: Tensor) -> Tensor:
         """Steps at this share of the highest learning rate. Returns the batch's summed
-        loss, correct clips and clips, on the device."""
+        loss, correct clips and clips, on the device. A teacher needs ``rows``."""
         for group, peak in zip(self.optimizer.param_groups, self.peaks, strict=True):
             if isinstance(group["lr"], Tensor):
                 group["lr"].fill_(share * peak)
             else:
                 group["lr"] = share * peak
         if self.replayed is None:
-            return self._update(*inputs)
-        return self.replayed(self._update, *inputs)
+            return self._update(*inputs, *rows)
+        return self.replayed(self._update, *inputs, *rows)
 
-    def _update(self, x: Tensor, person_batch: Tensor, y: Tensor) -> Tensor:
+    def _update(
+        self, x: Tensor, person_batch: Tensor, y: Tensor, *rows: Tensor
+    ) -> Tensor:
         with torch.autocast(x.device.type, torch.bfloat16, enabled=self.bfloat16):
             logits = self.model(x, person_batch, len(y))
         loss = (self.custom.loss or self._cross_entropy)(logits.float(), y).mean()
         self.optimizer.zero_grad()  # A recording that failed can have left some.
-        loss.backward()
+        (
+            loss + self.teacher.loss(logits.float(), *rows)
+            if self.teacher and rows
+            else loss
+        ).backward()
         self.optimizer.step()
         self.optimizer.zero_grad()
         losses, correct = loss.detach().expand(len(y)), logits.argmax(1) == y

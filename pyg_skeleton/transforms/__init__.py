@@ -4,6 +4,7 @@ from torch_geometric.transforms import Compose
 
 from pyg_skeleton.transforms.augment import (
     Flip,
+    RandomDropJoints,
     RandomFlip,
     RandomRotate,
     RandomScale,
@@ -28,6 +29,7 @@ from pyg_skeleton.transforms.temporal import (
     Loop,
     RandomCrop,
     RandomResample,
+    RandomWarp,
     Resample,
 )
 
@@ -47,11 +49,13 @@ __all__ = [
     "NormalizeRange",
     "NormalizeScale",
     "RandomCrop",
+    "RandomDropJoints",
     "RandomFlip",
     "RandomResample",
     "RandomRotate",
     "RandomScale",
     "RandomShear",
+    "RandomWarp",
     "Resample",
     "SkeletonGraph",
     "SkeletonTransform",

@@ -1,4 +1,4 @@
-"""Rotation, scaling and mirroring about zero, so centre a clip first.
+"""Augmenting poses. Rotation, scaling and mirroring are about zero, so centre first.
 
 Random transforms draw from torch's global generator, once for each clip.
 """
@@ -11,7 +11,12 @@ import torch
 from torch import Tensor
 
 from pyg_skeleton.layout import Layout
-from pyg_skeleton.transforms.base import Nodes, SkeletonTransform, require_coordinates
+from pyg_skeleton.transforms.base import (
+    Nodes,
+    SkeletonTransform,
+    require_coordinates,
+    zero_missing,
+)
 
 
 def uniform(low: float, high: float, *shape: int) -> Tensor:
@@ -76,6 +81,21 @@ class RandomShear(SkeletonTransform):
         require_coordinates(self, x, 2, 3)
         change = uniform(-self.amount, self.amount, *x.shape[:-4], *[x.size(-1)] * 2)
         return _times(x, torch.eye(x.size(-1)) + change), confidence
+
+
+@dataclass
+class RandomDropJoints(SkeletonTransform):
+    """Marks each joint as missing throughout a clip, with probability ``p``. A person
+    who would have none left keeps all."""
+
+    p: float = 0.1
+    is_random = True
+
+    def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
+        draws = uniform(0, 1, *x.shape[:-4], 1, 1, x.size(-2)).to(x.device)
+        kept = confidence * (draws >= self.p)
+        is_left = kept.sum((-2, -1), keepdim=True) > 0
+        return zero_missing(x, kept.where(is_left, confidence))
 
 
 @dataclass

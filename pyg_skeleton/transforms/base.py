@@ -10,6 +10,7 @@ from torch_geometric.transforms import BaseTransform, Compose
 from pyg_skeleton._utils.registry import is_built_in
 from pyg_skeleton.data import ClipShape, SkeletonData
 from pyg_skeleton.layout import Layout
+from pyg_skeleton.transforms.duration import Duration, with_channel
 from pyg_skeleton.transforms.running import Dense, through, through_all
 
 Nodes = tuple[Tensor, Tensor]
@@ -99,13 +100,26 @@ class SkeletonTransform(ClipTransform):
 
 class Chain(ClipTransform):
     """``Compose`` for a network's input: it unpacks and packs a clip only once, and
-    leaves all but its coordinates and confidence as they are."""
+    leaves all but its coordinates and confidence as they are. With a ``duration``, the
+    result gets a last channel that says how long the clip was."""
 
-    def __init__(self, steps: Sequence[SkeletonTransform]) -> None:
-        self.steps = steps
+    def __init__(
+        self, steps: Sequence[SkeletonTransform], duration: Duration | None = None
+    ) -> None:
+        self.steps, self.duration = steps, duration
 
     def forward_clip(self, clip: SkeletonData) -> SkeletonData:
-        return clip.set_dense(*through(self.steps, Dense.of(clip)))
+        x, confidence, layout = through(self.steps, Dense.of(clip))
+        if self.duration is not None:
+            x = with_channel(x, self.duration.of_clip(clip))
+        return clip.set_dense(x, confidence, layout)
+
+
+def duration_of(transform: Callable | None) -> Duration | None:
+    """That of the ``Chain`` which a transform ends with."""
+    if isinstance(transform, Compose) and transform.transforms:
+        return duration_of(transform.transforms[-1])
+    return transform.duration if isinstance(transform, Chain) else None
 
 
 def steps_of(transform: Callable | None) -> list:

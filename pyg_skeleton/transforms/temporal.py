@@ -41,6 +41,16 @@ def _only_first(x: Tensor, confidence: Tensor, count: Length) -> Nodes:
     return zero_missing(x, confidence * is_own[..., None, :, None])
 
 
+def _between(
+    x: Tensor, confidence: Tensor, before: Tensor, after: Tensor, share: Tensor
+) -> Nodes:
+    """Interpolates between frames. A joint that is missing in either is missing."""
+    first, first_seen = take_frames(x, confidence, before)
+    second, second_seen = take_frames(x, confidence, after)
+    blend = first.lerp(second, share.to(x)[..., None, :, None, None])
+    return zero_missing(blend, first_seen.minimum(second_seen))
+
+
 class _ByPosition(SkeletonTransform):
     """Picks frames by their position alone."""
 
@@ -114,12 +124,10 @@ class Resample(_ToLength):
         unit = PHASES * self.num_frames
         position = (self._moments(length) - unit // 2).clamp(min=0)
         position = position.clamp(max=(length - 1) * unit)
-        before, seen_before = take_frames(x, confidence, position // unit)
-        after, seen_after = take_frames(x, confidence, (position + unit - 1) // unit)
-        blend = before.lerp(
-            after, (position % unit).to(x)[..., None, :, None, None] / unit
-        )
-        return *zero_missing(blend, seen_before.minimum(seen_after)), self.num_frames
+        nearest = position // unit, (position + unit - 1) // unit
+        return *_between(
+            x, confidence, *nearest, (position % unit).to(x) / unit
+        ), self.num_frames
 
     def _moments(self, length: Length) -> Tensor:
         """In whole units of 1 / (PHASES * num_frames), so that exact hits are exact."""
@@ -137,6 +145,27 @@ class RandomResample(_ToLength):
         starts = torch.arange(self.num_frames) * length
         draws = [torch.randint(n, [self.num_frames]) for n in length.flatten().tolist()]
         return (starts + torch.stack(draws).view_as(starts)) // self.num_frames
+
+
+@dataclass
+class RandomWarp(_ByPosition):
+    """Plays parts of a clip faster and others slower. Its ends and its length stay.
+
+    Args:
+        amount: Each of two slow waves changes the speed by up to this share. Up to 0.5,
+            time never runs backwards.
+    """
+
+    amount: float = 0.5
+    is_random = True
+
+    def pick(self, x: Tensor, confidence: Tensor, length: Length) -> Picked:
+        last, waves = length - 1, torch.pi * torch.tensor([1.0, 2.0])
+        time = (torch.arange(x.size(-3)) / last.clamp(min=1)).clamp(max=1)
+        sizes = uniform(-self.amount, self.amount, *length.shape, 2) / waves
+        time = time + (sizes * (time.unsqueeze(-1) * waves).sin()).sum(-1)
+        at = time.clamp(0, 1) * last
+        return *_between(x, confidence, at.long(), at.ceil().long(), at.frac()), length
 
 
 @dataclass

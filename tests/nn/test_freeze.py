@@ -16,8 +16,17 @@ from torch.nn.utils import prune
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from benchmarks.plain import PlainNetwork
-from pyg_skeleton.models import CTRGCN, DGSTGCN, GSTN, NASTGCN, STGCN, STGCNPlusPlus
+from pyg_skeleton.models import (
+    CTRGCN,
+    DGSTGCN,
+    GSTN,
+    NASTGCN,
+    STGCN,
+    CompactGCN,
+    STGCNPlusPlus,
+)
 from pyg_skeleton.nn import GSTConv, NodeAttention, PartitionConv, TemporalConv, freeze
+from pyg_skeleton.nn.fast.convolve import as_product
 from pyg_skeleton.nn.fast.packed import PackedConv
 from pyg_skeleton.nn.freezing import convolution, operators, stretches
 from tests.fake_cuda import FakeCuda
@@ -28,6 +37,8 @@ MODELS = {cls.__name__: cls for cls in (GSTN, STGCN, NASTGCN, STGCNPlusPlus)}
 MODELS |= {"CTRGCN": CTRGCN, "DGSTGCN": DGSTGCN}
 MODELS["CTRGCN-sparse"] = partial(CTRGCN, kernel="sparse", person_slots=2)
 MODELS["GSTN-per-frame"] = partial(GSTN, per_clip=False, hops=2)
+MODELS["CompactGCN"] = partial(CompactGCN, dropout=0.5)
+MODELS["GSTN-qk-norm"] = partial(GSTN, qk_norm=True)
 MODELS["GSTN-bare"] = partial(GSTN, adjacency=False, learnable_mask=False, bias=False)
 MODELS["GSTN-sparse"] = partial(GSTN, kernel="sparse")
 MODELS["STGCN-slots"] = partial(STGCN, person_slots=2, dropout=0.5, bias=False)
@@ -124,6 +135,8 @@ def test_the_packed_convolution_matches_the_loop(sizes, conv, slope, adds):
     expected = expected + added if adds else expected
     expected = expected if slope is None else F.leaky_relu(expected, slope)
     torch.testing.assert_close(packed(x, layer.bias, added, slope), expected)
+    product = as_product(layer.weight, layer.bias, x.shape, *conv[1:])
+    torch.testing.assert_close(product(x), packed(x, layer.bias).flatten(0, 2))
 
 
 @pytest.mark.parametrize("shape", [(3, 4, 7), (4, 7), (7,)])

@@ -49,12 +49,24 @@ def test_kernels_match_the_formula_on_ntu(kernel, ntu):
     assert_matches_formula(ntu, (2, 3), per_clip=True, **kernel)
 
 
+@pytest.mark.parametrize(("qk_norm", "share"), [(False, 0.9), (True, 0)])
+def test_qk_norm_keeps_the_tanh_from_saturating_at_any_weights(ntu, qk_norm, share):
+    conv = GSTConv(5, 32, 25, learnable_mask=False, qk_norm=qk_norm)
+    with torch.no_grad():
+        conv.lin_query.weight *= 1000
+    _, (_, alpha) = conv(
+        torch.randn(4, 25, 5), ntu.edge_index, return_attention_weights=True
+    )
+    assert (alpha.abs() > 0.97).double().mean() == pytest.approx(share, abs=share / 9)
+
+
 @given(
     layout=layouts(),
     shape=st.tuples(st.integers(1, 3), st.integers(1, 3)),
     kernel=st.sampled_from(["dense", "sparse"]),
     per_clip=st.booleans(),
     hops=st.none() | st.integers(1, 3),
+    qk_norm=st.booleans(),
 )
 def test_any_layout_matches_the_formula(layout, shape, **options):
     assert_matches_formula(layout, shape, **options)

@@ -119,7 +119,7 @@ def test_a_flat_accuracy_ends_the_plateau_schedule_at_its_floor():
     ("change", "message"),
     [
         (lambda t, c: t["0.head.bias"].fill_(torch.nan), "'0.head.bias' has NaN"),
-        (lambda t, c: t["0.input_norm.running_var"].fill_(-1), "is negative"),
+        (lambda t, c: t["0.graph_norm.running_var"].fill_(-1), "is negative"),
         (lambda t, c: c["members"][0]["arguments"].update(widths=[10**9]), "'widths'"),
         (
             lambda t, c: c["members"][0]["arguments"].update(widths=[10**5]),

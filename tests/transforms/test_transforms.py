@@ -309,3 +309,22 @@ def test_shear_is_one_matrix_near_the_identity_for_a_whole_clip():
         changes.append(matrix - torch.eye(3))
     low, high = torch.stack(changes).aminmax(dim=0)
     assert ((low > -0.251) & (low < -0.22) & (high > 0.22) & (high < 0.251)).all()
+
+
+@pytest.mark.parametrize("frames", [1, 2, 50])
+def test_a_warp_keeps_the_ends_and_the_order_of_time(frames):
+    time = torch.arange(1.0, frames + 1).view(1, 1, -1, 1, 1).expand(40, 1, -1, 3, 2)
+    out = T.RandomWarp(0.5).apply(time, torch.ones(40, 1, frames, 3), CHAIN)[0]
+    torch.testing.assert_close(out[:, :, [0, -1]], time[:, :, [0, -1]])
+    speeds = out.diff(dim=2)
+    assert ((speeds >= 0) & (speeds <= 2)).all()
+    assert frames < 3 or speeds.std(0).min() > 0.1
+
+
+def test_joints_are_dropped_for_a_whole_clip_but_never_all():
+    x, seen = torch.ones(2000, 2, 4, 3, 2), torch.ones(2000, 2, 4, 3)
+    out, kept = T.RandomDropJoints(0.2).apply(x, seen, CHAIN)
+    assert kept.equal(kept[:, :1, :1].expand_as(kept))
+    assert out.equal(kept.unsqueeze(-1).expand_as(x))
+    assert kept.any(-1).all()
+    assert kept.mean() == pytest.approx(0.8, abs=0.02)

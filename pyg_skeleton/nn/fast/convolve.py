@@ -1,5 +1,9 @@
 """The one convolution under all layers, on channels-last ``[P, T, V, C]`` tensors."""
 
+import math
+from collections.abc import Callable, Sequence
+
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -34,6 +38,28 @@ def convolve(
         return _plus(spectral_conv(x, weight, stride), bias)
     sizes = (stride, 1), (dilation * (weight.size(1) // 2), 0), (dilation, 1)
     return nhwc(F.conv2d(nchw(x), nchw(weight.unsqueeze(2)), bias, *sizes))
+
+
+def as_product(
+    weight: Tensor, bias: Tensor, shape: Sequence[int], stride: int, dilation: int
+) -> Callable[[Tensor], Tensor]:
+    """:func:`convolve` for input of one shape, as a product with the rows that each
+    output sees. It gives ``[rows, C_out]``."""
+    (people, frames, joints, channels), reach = shape, dilation * (weight.size(1) // 2)
+    matrix = weight.flatten(1).t().contiguous()
+    bias = bias if bias.dim() == 1 else bias.repeat(people * -(-frames // stride), 1)
+    if not reach and stride == 1:
+        return lambda x: torch.addmm(bias, x.reshape(-1, channels), matrix)
+    sizes = people, frames + 2 * reach, joints
+    rows = torch.arange(math.prod(sizes)).view(sizes).unfold(1, 2 * reach + 1, stride)
+    rows = rows[..., ::dilation].flatten()
+
+    def product(x: Tensor) -> Tensor:
+        padded = torch.constant_pad_nd(x, (0, 0, 0, 0, reach, reach))
+        seen = padded.reshape(-1, channels).index_select(0, rows)
+        return torch.addmm(bias, seen.view(-1, len(matrix)), matrix)
+
+    return product
 
 
 def max_pool(x: Tensor, stride: int) -> Tensor:

@@ -1,5 +1,6 @@
 """A convolution with fixed weights, which takes in what follows it."""
 
+import math
 from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import Any, Self
@@ -10,7 +11,7 @@ from torch import Tensor
 from torch.nn import Module
 
 from pyg_skeleton.nn.checks import require_time_axis
-from pyg_skeleton.nn.fast.convolve import convolve
+from pyg_skeleton.nn.fast.convolve import as_product, convolve
 from pyg_skeleton.nn.fast.mix import as_grid
 from pyg_skeleton.nn.fast.packed import PackedConv, can_pack
 from pyg_skeleton.nn.fast.spectral import spectral_function, spectral_pays
@@ -18,6 +19,8 @@ from pyg_skeleton.nn.temporal_conv import TemporalConv
 
 Plan = Callable[..., Tensor]
 SHAPES_KEPT = 6
+# With fewer multiplications, a plain product is done before oneDNN has started.
+MAX_PRODUCT = 2_000_000
 
 
 class Operator(Module):
@@ -130,6 +133,12 @@ class Convolution(Affine):
             return self._unfused(
                 lambda x: convolve(x, weight, bias, self.stride, self.dilation), shape
             )
+        if (
+            math.prod(shape[:-1]) * weight.numel() < MAX_PRODUCT
+            and x.dtype == torch.float32
+        ):
+            product = as_product(weight, bias, grid.shape, self.stride, self.dilation)
+            return self._unfused(product, shape)
         if self.dilation == 1 and spectral_pays(grid, weight, self.stride, True):
             spectral = self.spectral(*grid.shape[1:3], x.dtype)
             return self._unfused(lambda x: spectral(x).add_(bias), shape)

@@ -78,7 +78,7 @@ class AttentionSums(Operator):
         def run(x: Tensor) -> Tensor:
             grid = JointGrid(x, layer.num_joints, layer.per_clip)
             both = self.query_and_key(grid.x + encoding)
-            score = dense_scores(*both.unflatten(-1, (2, layer.heads, -1)).unbind(-3))
+            score = dense_scores(*layer.by_head(both).chunk(2, dim=-2))
             alpha = layer.attention(grid.mean(score), *self.matrices)
             return grid.restore(dense_mix(grid.x, alpha.transpose(1, 2).to(x.dtype)))
 

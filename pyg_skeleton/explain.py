@@ -170,7 +170,7 @@ def explain_bones(
     explainer = Explainer(
         network,
         # With no push towards 0 or 1, a bone's random start does not decide its score.
-        GNNExplainer(epochs, lr=0.1, edge_ent=0.0),
+        GNNExplainer(epochs, lr=0.1, edge_size=0.05, edge_ent=0.0),
         explanation_type="model",
         edge_mask_type="object",
         model_config={

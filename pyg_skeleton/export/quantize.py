@@ -60,7 +60,7 @@ def _kept_in_float(graph: onnx.GraphProto) -> list[str]:
     """The first products, whose rounding errors all others amplify, and what follows
     from none. Convolutions along time cost too much to be among them."""
     products = [node for node in graph.node if node.op_type in ("Conv", "MatMul")]
-    later = products[min(FLOAT_PRODUCTS, len(products) // 3) :]
+    later = products[min(FLOAT_PRODUCTS, (len(products) + 1) // 2) :]
     inner = {output for node in later for output in node.output}
     for node in graph.node:
         if node.op_type != "ScatterElements" and inner & set(node.input):

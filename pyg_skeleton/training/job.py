@@ -67,6 +67,9 @@ class Job:
         origin = describe_init(self.init, self.source)
         settings = describe_study(recipe, data, study, list(trials), origin)
         with self._held(settings, partial(check_same_study, settings=settings)) as run:
+            for note in data.notes if study.folds else []:
+                if note.startswith(("Class", "Group", "Not used")):
+                    self.say(note)
             for name, trial in trials.items():
                 self.say(f"Run {name}")
                 part = Run(run.path / name)

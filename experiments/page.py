@@ -74,7 +74,7 @@ def introduction():
         clip**, in the paper's split too, so each figure is also given without them. ±
         is the sampling error of the test clips, and spread the standard deviation over
         seeds. `experiments/plan.py` has the recipes. [Another page](accuracy.md) has
-        the default recipe, and what each part of GSTN adds. Nothing has been trained
+        the default recipe, and our other recipes. Nothing has been trained
         on NTU RGB+D; [these commands](training.md#the-papers-ntu-tables) would do
         it."""),
     ]

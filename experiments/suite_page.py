@@ -116,7 +116,9 @@ def introduction():
         prose("""
         `default` and `accurate` were chosen on parts of the training splits, held out
         by view or subject where there is one. None of their settings depends on which
-        set it is."""),
+        set it is. An earlier form of `default` was scored on the test splits once, and
+        its gap on NW-UCLA led to a further search on validation clips, so its figures
+        may be slightly optimistic."""),
     ]
 
 

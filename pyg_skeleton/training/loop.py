@@ -214,11 +214,8 @@ class Trainer:
     ) -> Epoch | None:
         """Returns ``None`` if the loss or a weight is no longer finite."""
         train, validation, epochs, step, average = work
-        start, done, device = (
-            time.perf_counter(),
-            progress.epoch - 1,
-            self.processes.device,
-        )
+        start, done = time.perf_counter(), progress.epoch - 1
+        device = self.processes.device
         accuracies = _accuracies(progress.history)
         schedule, tasks = replace(self.settings, lr=1), self._tasks(train, done + 1)
         count, totals = len(tasks), torch.zeros(3, device=device)
@@ -228,31 +225,22 @@ class Trainer:
         if step.teacher:
             step.teacher.start_epoch(done, epochs, self.settings.distillation)
         with progress_bar(self.log) as bar:
-            title = f"Epoch {done + 1}/{epochs}"
-            for index, inputs in enumerate(
-                bar.track(islice(batches, count), count, description=title)
-            ):
+            title, own = f"Epoch {done + 1}/{epochs}", islice(batches, count)
+            for index, inputs in enumerate(bar.track(own, count, description=title)):
                 share = schedule.lr_at(
                     (done + (index + 0.5) / count) / epochs, accuracies
                 )
-                totals += (own := step(inputs, share, rows[index]))
+                totals += (sums := step(inputs, share, rows[index]))
                 progress.step = done * count + index + 1
                 average.after(progress.step)
                 if self.custom.callbacks:
-                    progress.loss = own[0] / own[2]
+                    progress.loss = sums[0] / sums[2]
                     if self._tell("after_step", progress):
                         break
         if step.teacher:
             step.teacher.end_epoch(self.processes)
         if average.steps and progress.step == epochs * count:
-            average.install()
-            later = chain.from_iterable(
-                self._tasks(train, epochs + n + 1) for n in range(MEASURED)
-            )
-            measure_statistics(
-                self.model,
-                load(train, islice(later, min(MEASURED, progress.step)), device, 0),
-            )
+            self._take_average(work, min(MEASURED, progress.step))
         loss, correct, clips = self.processes.sum(totals).tolist()
         # Each process has its own batch-norm statistics, and the main one's are kept.
         self.processes.broadcast(self.model)
@@ -265,6 +253,14 @@ class Trainer:
         seconds = time.perf_counter() - start
         return Epoch(
             loss / clips, correct / clips, accuracy, share * step.peaks[0], seconds
+        )
+
+    def _take_average(self, work: _Work, batches: int) -> None:
+        work.average.install()
+        later = (self._tasks(work.train, work.epochs + 1 + n) for n in range(batches))
+        tasks = islice(chain.from_iterable(later), batches)
+        measure_statistics(
+            self.model, load(work.train, tasks, self.processes.device, 0)
         )
 
     def _tell(self, moment: str, progress: Progress) -> bool:

@@ -1,5 +1,6 @@
 import json
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self
@@ -166,7 +167,7 @@ class Recipe(Optimization):
         is_ours = is_built_in(NETWORKS[network])
         usual = usual | {"arguments": dict(usual["arguments"]) if is_ours else {}}
         filled = {key: value for key, value in usual.items() if own[key] is None}
-        own.update(filled, network=network, _filled=filled)
+        own.update(filled, network=network, _filled=deepcopy(filled))
 
     def changed(self, widths: Sequence[int] | None = None, **settings: Any) -> Self:
         """A copy with those of the settings that are not ``None``.
@@ -193,11 +194,7 @@ class Recipe(Optimization):
             )
         if widths is not None:
             arguments["widths"] = tuple(widths)
-        if (
-            "arguments" not in self._filled
-            or "arguments" in given
-            or widths is not None
-        ):
+        if widths is not None or "arguments" not in self._filled:
             given["arguments"] = arguments
         filled = {k: v for k, v in self._filled.items() if k not in given}
         return replace(self, **given, _filled=filled)

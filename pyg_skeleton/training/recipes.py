@@ -33,8 +33,19 @@ RECIPES = {
     "default": Recipe(),
     "accurate": Recipe(
         members=(
-            {"streams": ["joint", "joint_motion"]},
+            {},
             {"streams": ["bone", "bone_motion"]},
+            {"frames": 32, "arguments": {"widths": [48, 128, 128, 256]}},
+            {
+                "network": "gstn",
+                "arguments": {
+                    "widths": [32, 64, 128],
+                    "kernel_size": 5,
+                    "qk_norm": True,
+                    "heads": 2,
+                },
+            },
+            {"network": "ctrgcn", "arguments": {"widths": [32, 64, 64, 128]}},
         )
     ),
     "stgcn++": Recipe(network="stgcn++"),

@@ -14,19 +14,13 @@ from pyg_skeleton.datasets import Splits
 from pyg_skeleton.datasets.folds import FoldCount
 from pyg_skeleton.models import NETWORKS
 from pyg_skeleton.prediction.recognizer import Recognizer
-from pyg_skeleton.runs.folder import (
-    VERSION_1_RECIPE,
-    Run,
-)
+from pyg_skeleton.runs.folder import VERSION_1_RECIPE, Run
 from pyg_skeleton.training.custom import Callback, Custom, Loss, OptimizerArg
 from pyg_skeleton.training.job import Job
 from pyg_skeleton.training.processes import Processes
 from pyg_skeleton.training.recipe import Recipe
 from pyg_skeleton.training.recipes import find_recipe
-from pyg_skeleton.training.record import (
-    init_path,
-    resumed_settings,
-)
+from pyg_skeleton.training.record import init_path, resumed_settings
 from pyg_skeleton.training.stored import open_as_run
 from pyg_skeleton.training.study import Study
 
@@ -104,11 +98,12 @@ def train(
         data = open_as_run(data, stored, fallback=source and source.reading, **options)
     elif options:
         raise TypeError(f"{list(options)} are for a path, and the data is open already")
-    given = {"repeats": repeats, "folds": folds}
-    study = Study(
-        **stored.get("study", {}) | {k: v for k, v in given.items() if v is not None}
+    before, given = (
+        Study(**stored.get("study", {})),
+        {"repeats": repeats, "folds": folds},
     )
-    if stored and study != (before := Study(**stored.get("study", {}))):
+    study = replace(before, **{k: v for k, v in given.items() if v is not None})
+    if stored and study != before:
         raise ValueError(f"{out} cannot resume: {before} is now {study}")
     job = Job(run, stored, overwrite, init, source, processes, num_workers, log, custom)
     if resume and not stored:

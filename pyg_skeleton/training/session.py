@@ -98,11 +98,11 @@ def train(
         data = open_as_run(data, stored, fallback=source and source.reading, **options)
     elif options:
         raise TypeError(f"{list(options)} are for a path, and the data is open already")
-    before, given = (
-        Study(**stored.get("study", {})),
-        {"repeats": repeats, "folds": folds},
+    before = Study(**stored.get("study", {}))
+    study = Study(
+        before.repeats if repeats is None else repeats,
+        before.folds if folds is None else folds,
     )
-    study = replace(before, **{k: v for k, v in given.items() if v is not None})
     if stored and study != before:
         raise ValueError(f"{out} cannot resume: {before} is now {study}")
     job = Job(run, stored, overwrite, init, source, processes, num_workers, log, custom)

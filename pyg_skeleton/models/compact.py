@@ -106,9 +106,8 @@ class CompactGCN(SkeletonNetwork):
         h = self.run_blocks(self.merge(joints.flatten(2).unsqueeze(2)).relu())
         if not self.duration:
             return h
-        longer = DURATION_GAIN * x[:, :1, :1, -1:].to(h.dtype).expand(
-            -1, h.size(1), 1, 1
-        )
+        duration = x[:, :1, :1, -1:].to(h.dtype).expand(-1, h.size(1), 1, 1)
+        longer = DURATION_GAIN * duration
         return torch.cat([h, longer.relu(), (-longer).relu()], dim=-1)
 
 

@@ -152,7 +152,7 @@ class Job:
             state.save(path)
 
         try:
-            with _sparingly(keep if processes.is_main else lambda state: None) as offer:
+            with _sparingly(keep) as offer:
                 history = trainer.run(
                     splits.pop("train"),
                     splits.get("validation"),

@@ -78,11 +78,10 @@ class TrainingStep:
             logits = self.model(x, person_batch, len(y))
         loss = (self.custom.loss or self._cross_entropy)(logits.float(), y).mean()
         self.optimizer.zero_grad()  # A recording that failed can have left some.
-        (
-            loss + self.teacher.loss(logits.float(), *rows)
-            if self.teacher and rows
-            else loss
-        ).backward()
+        total = loss
+        if self.teacher and rows:
+            total = loss + self.teacher.loss(logits.float(), *rows)
+        total.backward()
         self.optimizer.step()
         self.optimizer.zero_grad()
         losses, correct = loss.detach().expand(len(y)), logits.argmax(1) == y

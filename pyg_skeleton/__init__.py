@@ -6,13 +6,18 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pyg_skeleton.data import SkeletonData
     from pyg_skeleton.layout import Layout
-    from pyg_skeleton.prediction.recognizer import Recognizer
+    from pyg_skeleton.prediction import Detector, Recognizer
 
 __version__ = "0.1.0"
-__all__ = ["Layout", "Recognizer", "SkeletonData"]
+__all__ = ["Detector", "Layout", "Recognizer", "SkeletonData"]
 
 # Resolved on first use, so that importing the package does not import torch.
-_HOMES = {"Layout": "layout", "Recognizer": "prediction", "SkeletonData": "data"}
+_HOMES = {
+    "Detector": "prediction",
+    "Layout": "layout",
+    "Recognizer": "prediction",
+    "SkeletonData": "data",
+}
 
 
 def __getattr__(name: str) -> Any:

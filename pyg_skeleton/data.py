@@ -22,6 +22,12 @@ class Rate(NamedTuple):
     step: float = 1
     fps: float | None = None
 
+    def over(self, other: "Rate") -> float:
+        """How many of these frames last as long as one of the ``other``'s. Unless both
+        have ``fps``, they are taken to number their frames alike."""
+        ratio = self.fps / other.fps if self.fps and other.fps else 1
+        return ratio * other.step / self.step
+
 
 @dataclass(frozen=True)
 class ClipShape:

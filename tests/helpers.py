@@ -22,7 +22,9 @@ on_cpu_only = pytest.mark.skipif(
     torch.cuda.is_available(), reason="runs repeat exactly on a CPU only"
 )
 BUILT_IN = {
-    n: c for n, c in NETWORKS.items() if c.__module__.startswith("pyg_skeleton.")
+    n: c
+    for n, c in NETWORKS.items()
+    if c.__module__.startswith("pyg_skeleton.") and n != "causal"
 }
 TINY = Recipe(
     epochs=2, batch_size=8, frames=8, network="gstn", arguments={"widths": (8,)}

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -35,17 +35,20 @@ def export(
 
     It is checked against the model itself in ONNX Runtime first.
     """
-    from pyg_skeleton import Recognizer
     from pyg_skeleton._utils.devices import pick_device
     from pyg_skeleton.datasets.selection import Selection
     from pyg_skeleton.export import export, int8_change
+    from pyg_skeleton.prediction.model import TrainedModel
     from pyg_skeleton.training.evaluation import warn_of_mismatch
     from pyg_skeleton.training.stored import open_for_model
 
     if out.suffix.lower() != ".onnx":
         raise ValueError(f"{out} must end in .onnx")
     check_new(out, overwrite, inputs=filter(None, [model, layout, int8]))
-    recognizer, change = Recognizer.load(model, pick_device(device)), None
+    recognizer: Any = TrainedModel.load(model, pick_device(device))
+    if int8 is not None and recognizer.kind == "detector":
+        raise ValueError(f"{model} is a detector, and --int8 is for recognizers")
+    change = None
     if int8 is None:
         exported = export(recognizer)
     else:

@@ -11,8 +11,8 @@ from typer import Argument, Option
 Data = Annotated[
     Path,
     Argument(
-        help="Class folders, a CSV list of clips, a table of labelled keypoints, NTU "
-        "RGB+D, NW-UCLA, or another tool's prepared set."
+        help="Class folders, a CSV list of clips or events, a table of labelled "
+        "keypoints, NTU RGB+D, NW-UCLA, or another tool's prepared set."
     ),
 ]
 Model = Annotated[Path, Argument(help="A model file, or a run folder.")]
@@ -54,6 +54,13 @@ GroupFrom = Annotated[
 ]
 SplitFrom = Annotated[
     str | None, Option(help="Likewise for train, val and test; or none.")
+]
+Events = Annotated[
+    str | None,
+    Option(
+        help="For a list with starts and ends: detect its events, cut them out as "
+        "clips, or ignore those columns."
+    ),
 ]
 Device = Annotated[
     str | None, Option(help="Such as cpu or cuda:1; by default, CUDA if there is one.")

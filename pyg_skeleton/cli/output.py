@@ -60,16 +60,37 @@ def print_accuracy(metrics: Mapping[str, Any], data: str, split: str = "test") -
         say(f"{duplicates:,} of these clips {seen}.{without}")
 
 
+def print_events(metrics: Mapping[str, Any], data: str, split: str = "test") -> None:
+    rows = ([name, *counts.values()] for name, counts in metrics["per_class"].items())
+    print_table(["Class", "Found", "Missed", "False"], rows)
+    f1 = ", ".join(f"{metrics[f'f1@{k}']:.3f} at {k}%" for k in (10, 25, 50))
+    say(
+        f"{split.capitalize()} F1 by overlap: {f1}, on {metrics['events']:,} events in "
+        f"{metrics['recordings']:,} recordings; {data}"
+    )
+    accuracy = percent(metrics["accuracy"])
+    say(f"Frame accuracy: {accuracy}; edit score: {metrics['edit']:.3f}")
+    if duplicates := metrics["duplicates"]:
+        say(f"{duplicates:,} of these share frames with a training recording")
+
+
 def print_study(metrics: Mapping[str, Any]) -> None:
-    runs, shares = metrics["runs"], ("accuracy", "mean_class_accuracy")
+    headings = {
+        "accuracy": "Accuracy",
+        "mean_class_accuracy": "Mean over classes",
+        "clips": "Clips",
+    }
+    if "f1@50" in metrics:
+        headings = {"f1@50": "F1@50", "accuracy": "Frame accuracy", "events": "Events"}
+    runs, (main, second, count) = metrics["runs"], headings
     rows = [
-        (name, *(percent(own[key]) for key in shares), own["clips"], own["data"])
+        (name, percent(own[main]), percent(own[second]), own[count], own["data"])
         for name, own in runs.items()
     ]
-    print_table(["Run", "Accuracy", "Mean over classes", "Clips", "Data"], rows)
+    print_table(["Run", *headings.values(), "Data"], rows)
     say(
-        f"Mean accuracy: {percent(metrics['accuracy'])}, with a standard deviation of "
-        f"{100 * metrics['spread']:.1f} points over {len(runs)} runs"
+        f"Mean {main.replace('f1', 'F1')}: {percent(metrics[main])}, with a standard "
+        f"deviation of {100 * metrics['spread']:.1f} points over {len(runs)} runs"
     )
 
 

@@ -10,7 +10,8 @@ if TYPE_CHECKING:
     from pyg_skeleton import Recognizer, SkeletonData
 
 plot = Typer(
-    help="Draw clips, layouts, what a model attends to, and runs.", no_args_is_help=True
+    help="Draw clips, layouts, what a model attends to, events, and runs.",
+    no_args_is_help=True,
 )
 
 Clip = Annotated[Path, Argument(help="A keypoint file, or a folder of OpenPose's.")]
@@ -151,6 +152,35 @@ def confusion(
     _save(
         _plots(out, overwrite, scores, labels).confusion(read_scores(scores, labels)),
         out,
+    )
+
+
+@plot.command(no_args_is_help=True)
+def events(
+    model: options.Model,
+    data: Annotated[Path, Argument(help="A list of events, or one recording.")],
+    out: Out,
+    split: Annotated[
+        str, Option(help="Of a list: test, validation, train or all.")
+    ] = "test",
+    layout: options.Layout = None,
+    channels: options.Channels = None,
+    axes: options.Axes = None,
+    first: options.First = None,
+    fps: options.Fps = None,
+    overwrite: options.Overwrite = False,
+    device: options.Device = None,
+) -> None:
+    """A detector's events along time, beside the true ones of a list."""
+    from pyg_skeleton import Detector
+    from pyg_skeleton._utils.devices import pick_device
+    from pyg_skeleton.training.stored import score_file
+
+    draw = _plots(out, overwrite, model, data, layout)
+    detector = Detector.load(model, pick_device(device))
+    reading = {"layout": layout, "channels": channels, "axes": axes, "first": first}
+    _save(
+        draw.events(score_file(data, model, detector, split, fps=fps, **reading)), out
     )
 
 

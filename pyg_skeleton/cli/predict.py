@@ -1,7 +1,10 @@
 import csv
 import io
 import json
+import sys
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
+from contextlib import redirect_stdout
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -54,16 +57,17 @@ def predict(
     device: options.Device = None,
     force: options.Force = False,
 ) -> None:
-    """Label recordings.
+    """Label recordings, or with a detector, list and count their events.
 
     Files are read as the model's training files of that format were. One that cannot
     be read, or is plainly unlike those, is reported, the others are labelled, and the
     exit status is 1.
     """
-    from pyg_skeleton import Recognizer
+    from pyg_skeleton import Detector
     from pyg_skeleton._utils.devices import pick_device
     from pyg_skeleton.io.formats import frames_in
-    from pyg_skeleton.prediction.timeline import label, read_all
+    from pyg_skeleton.prediction.model import TrainedModel
+    from pyg_skeleton.prediction.timeline import find_events, label, read_all
 
     errors: list[Exception] = []
 
@@ -79,10 +83,12 @@ def predict(
         format = format or Format.__members__.get(out.suffix.lower()[1:])
         if format in (None, Format.table):
             raise ValueError(f"{out} must end in .json or .csv, or --format say which")
-    recognizer = Recognizer.load(model, pick_device(device))
+    trained: Any = TrainedModel.load(model, pick_device(device))
+    if (is_detector := isinstance(trained, Detector)) and (window or stride):
+        raise ValueError(f"{model} is a detector, which has no --window or --stride")
     recordings = read_all(
         clips,
-        recognizer,
+        trained,
         report,
         force,
         layout=layout,
@@ -91,19 +97,26 @@ def predict(
         first=first,
         fps=fps,
     )
-    is_timeline = timeline or stride is not None
-    predictions = label(
-        recognizer, recordings, per_person, window, stride, is_timeline, warn=False
-    )
-    records = _records(list(predictions), top, actions(recognizer.classes))
+    if is_detector:
+        found = list(find_events(trained, recordings, per_person))
+    else:
+        windows = window, stride, timeline or stride is not None
+        found = list(label(trained, recordings, per_person, *windows, warn=False))
+    records = _records(found, top, actions(trained.classes))
+    # A recording without events gets no row.
+    rows = [own for own in records if own["label"] or not is_detector]
     if format in (None, Format.table):
-        _print(records, titles(recognizer.classes))
+        _print(rows, titles(trained.classes))
     elif records:
-        text = _as_json(records) if format == Format.json else _as_csv(records)
+        text = _as_json(rows) if format == Format.json else _as_csv(records[0], rows)
         if out is None:
             print(text, end="")
         else:
             write_whole(out, text.encode(errors="backslashreplace"))
+    if is_detector and found:
+        is_piped = out is None and format not in (None, Format.table)
+        with redirect_stdout(sys.stderr if is_piped else sys.stdout):
+            _print_counts(found, trained.classes)
     raise Exit(bool(errors))
 
 
@@ -178,13 +191,26 @@ def _print(records: list[Record], names: dict[str, str]) -> None:
         output.print_table(headings, ([row[key] for key in headings] for row in rows))
 
 
+def _print_counts(found: list["Prediction"], classes: list[str]) -> None:
+    counts = defaultdict[tuple, Counter](Counter)
+    for one in found:
+        counts[one.source, one.person][one.label] += 1
+    rows = []
+    for (source, person), own in counts.items():
+        text = ", ".join(f"{name}: {own[name]}" for name in classes if own[name])
+        where = source if person is None else f"{source}, person {person}"
+        rows.append([where, sum(own[name] for name in classes), text])
+    output.say("")
+    output.print_table(["File", "Events", "Of each class"], rows)
+
+
 def _as_json(records: list[Record]) -> str:
     return f"{json.dumps(records, indent=2)}\n"
 
 
-def _as_csv(records: list[Record]) -> str:
-    ranks = range(2, max(len(record["top"]) for record in records) + 1)
-    plain = [key for key in records[0] if key != "top"]
+def _as_csv(example: Record, records: list[Record]) -> str:
+    ranks = range(2, max((len(own["top"]) for own in records), default=0) + 1)
+    plain = [key for key in example if key != "top"]
     writer = csv.writer(text := io.StringIO(), lineterminator="\n")
     writer.writerow(
         plain + [f"{k}_{n}" for n in ranks for k in ("label", "probability")]

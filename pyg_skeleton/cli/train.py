@@ -24,6 +24,7 @@ def train(
     class_from: options.ClassFrom = None,
     group_from: options.GroupFrom = None,
     split_from: options.SplitFrom = None,
+    events: options.Events = None,
     protocol: options.Protocol = None,
     skip_bad: options.SkipBad = False,
     network: Annotated[
@@ -84,9 +85,10 @@ def train(
     workers: options.Workers = None,
     device: options.Device = None,
 ) -> None:
-    """Train a recognizer, and score it on the test split.
+    """Train a model, and score it on the test split.
 
-    The options from --network to --seed change the recipe.
+    Clips train a recognizer, and a list of events a detector. The
+    options from --network to --seed change the recipe.
     """
     from pyg_skeleton import training
     from pyg_skeleton.runs.folder import MODEL
@@ -132,6 +134,7 @@ def train(
         class_from=class_from,
         group_from=group_from,
         split_from=split_from,
+        events=events,
         skip_bad=skip_bad,
     )
     if not output.is_main_process():
@@ -142,6 +145,8 @@ def train(
         return
     if "fusion" in metrics:
         output.print_fusion(metrics["fusion"], metrics["fusion"]["names"])
-    if metrics["accuracy"] is not None:
+    if "events" in metrics:
+        output.print_events(metrics, metrics["data"])
+    elif metrics["accuracy"] is not None:
         output.print_accuracy(metrics, metrics["data"])
     output.say(f"The model is in {out / MODEL}")

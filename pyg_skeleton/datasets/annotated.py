@@ -12,7 +12,7 @@ from pyg_skeleton.data import Rate
 from pyg_skeleton.datasets.caching import About
 from pyg_skeleton.datasets.dataset import SkeletonDataset, Transform, check_choice
 from pyg_skeleton.datasets.hashes import Hashes
-from pyg_skeleton.datasets.holdout import hold_out
+from pyg_skeleton.datasets.holdout import Holdout, hold_out
 from pyg_skeleton.datasets.roles import Entry
 from pyg_skeleton.datasets.store import ClipStore, NamedArrays
 from pyg_skeleton.io import Recording
@@ -85,6 +85,12 @@ class AnnotatedDataset(SkeletonDataset):
     def _entry(self, name: str) -> Entry:
         return Entry(*self.store.about["entries"][name])
 
+    def _hold_out(self, names: list[str], hashes: Hashes, share: float) -> Holdout:
+        labels, groups = list(map(self.label, names)), list(map(self.subject, names))
+        people, frames = self.store.shapes[:, :2].T
+        are_stills = bool((frames[people > 0] == 1).all())
+        return hold_out(labels, groups, hashes, share, self.seed, are_stills)
+
     @cached_property
     def _division(self) -> _Division:
         splits = {name: self._entry(name).split or "train" for name in self.store.names}
@@ -98,10 +104,8 @@ class AnnotatedDataset(SkeletonDataset):
 
         rows = np.flatnonzero(self.store.shapes[:, 0])
         names = [self.store.names[row] for row in rows]
-        labels, groups = list(map(self.label, names)), list(map(self.subject, names))
-        are_stills = bool((self.store.shapes[rows, 1] == 1).all())
         hashes = Hashes.of_arrays(self.store[row][0] for row in rows.tolist())
-        out = hold_out(labels, groups, hashes, TEST_SHARE, self.seed, are_stills)
+        out = self._hold_out(names, hashes, TEST_SHARE)
         splits |= {names[at]: "test" for at in np.flatnonzero(out.held)}
         splits |= {names[at]: "gap" for at in np.flatnonzero(out.gap)}
         method = f"split {out.method(self.group)} with seed {self.seed}"

@@ -75,17 +75,19 @@ class SkeletonFolder(AnnotatedDataset):
             listing = Listing.of_table(
                 root, table, {n: row for n, (row, _) in samples.items()}
             )
-            files = {"": _raw(root)}
+            files = {"": raw_file(root)}
         else:
             listing = Listing.of(root)
-            files = {name: _raw(path) for name, path in listing.paths.items()}
+            files = {name: raw_file(path) for name, path in listing.paths.items()}
         labels = Labels.of(listing, Roles(class_from, group_from, split_from))
         classes, entries = labels.classes, labels.entries
         self.source, self.group, self.notes = root, labels.group, labels.notes
 
         def clips(about: About) -> NamedArrays:
             about.update(classes=classes, entries=entries)
-            parsed = preparation.parse(root.name, files, partial(_parse, hints), about)
+            parsed = preparation.parse(
+                root.name, files, partial(parse_file, hints), about
+            )
             return of_one_kind(recordings.items() or parsed, hints, about)
 
         state = hints.describe(), classes, entries, [f[2:] for f in files.values()]
@@ -93,7 +95,7 @@ class SkeletonFolder(AnnotatedDataset):
         super().__init__(store, split, transform, seed)
 
 
-def _raw(path: Path) -> RawFile:
+def raw_file(path: Path) -> RawFile:
     size = stamp = 0
     with suppress(OSError, ValueError):  # Reading it will say what is wrong.
         for part in [path, *(path.iterdir() if path.is_dir() else [])]:
@@ -103,5 +105,5 @@ def _raw(path: Path) -> RawFile:
     return RawFile(str(path), None, size, stamp)
 
 
-def _parse(hints: Hints, file: RawFile) -> Recording:
+def parse_file(hints: Hints, file: RawFile) -> Recording:
     return parse(Path(file.path), hints)

@@ -96,6 +96,23 @@ def hold_out(
     )
 
 
+def hold_out_whole(
+    labels: Sequence[Sequence[int]],
+    groups: Sequence[str | None],
+    hashes: Hashes,
+    share: float,
+) -> Holdout:
+    """As :func:`hold_out`, for recordings with these events' labels. None is cut."""
+    units = units_of(groups, ties := hashes.ties())
+    events = [
+        (unit, y) for unit, own in zip(units, labels, strict=True) for y in own or [-1]
+    ]
+    owners, y = np.array(events).T
+    held = np.isin(units, _choose(owners, y, share, np.random.default_rng(0)))
+    whole = sorted(set(y.tolist()) - {-1, *y[np.isin(owners, units[held])].tolist()})
+    return Holdout(held, held & False, True, False, len(np.unique(ties)), [], whole)
+
+
 def runs_of(y: np.ndarray) -> list[str]:
     """A group for each run of clips of one class."""
     return list(map(str, np.cumsum(np.diff(y, prepend=-1) != 0)))

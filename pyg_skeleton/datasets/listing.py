@@ -79,7 +79,7 @@ class Listing:
         lines: list[int] = []
         if file := find_list(root):
             with reading(file):
-                paths, columns, lines = _read_list(file)
+                paths, columns, lines = read_list(file)
             unused = _not_listed(root, {file, *paths}) if root.is_dir() else []
             root = file.parent
         else:
@@ -101,9 +101,7 @@ class Listing:
 
         rows: dict[str, int] = {}
         for row, path in enumerate(paths):
-            own = path.relative_to(root) if path.is_relative_to(root) else path
-            name = (own if path.is_dir() else own.with_suffix("")).as_posix()
-            if rows.setdefault(name, row) != row:
+            if rows.setdefault(name := clip_name(path, root), row) != row:
                 raise ReadError(f"{paths[rows[name]]} and {path} are one clip, twice")
         rows = {name: rows[name] for name in sorted(rows, key=natural)}
         return cls(
@@ -145,6 +143,11 @@ class Listing:
         """The column under the first of these plain names that the list has."""
         at = find_column(Row(1, [column.name for column in self.columns]), names)
         return None if at is None else self.columns[at]
+
+
+def clip_name(path: Path, root: Path) -> str:
+    own = path.relative_to(root) if path.is_relative_to(root) else path
+    return (own if path.is_dir() else own.with_suffix("")).as_posix()
 
 
 def holds_keypoints(path: Path) -> bool:
@@ -202,7 +205,9 @@ def _is_header(row: Row) -> bool:
     return find_column(row, PATH) is not None and find_column(row, LABEL) is not None
 
 
-def _read_list(file: Path) -> tuple[list[Path], list[Column], list[int]]:
+def read_list(
+    file: Path, with_tracks: bool = False
+) -> tuple[list[Path], list[Column], list[int]]:
     check_size(file.stat().st_size)
     rows = list(read_rows(content := file.read_bytes()))
     named = [
@@ -220,7 +225,7 @@ def _read_list(file: Path) -> tuple[list[Path], list[Column], list[int]]:
     folder, skipped = file.parent, {at}
     if is_predictions(content[:HEADER_BYTES]):
         # Its people are tracks, and its paths start where the command was run.
-        skipped.add(find_column(header, ["person"]))
+        skipped.add(None if with_tracks else find_column(header, ["person"]))
         folder = folder if all((folder / t).exists() for t in texts) else Path()
     columns = [
         Column(name, [_plain_name(cell(row, column)) for row in rows])

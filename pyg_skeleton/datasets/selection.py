@@ -16,6 +16,7 @@ from pyg_skeleton.data import SkeletonData, dense_batch
 from pyg_skeleton.datasets import SkeletonDataset
 from pyg_skeleton.datasets.dataset import Clips, Transform
 from pyg_skeleton.datasets.hashes import Hashes
+from pyg_skeleton.datasets.holdout import Holdout, hold_out
 from pyg_skeleton.io.finding import some_of
 from pyg_skeleton.models import SkeletonNetwork
 from pyg_skeleton.transforms import Compose
@@ -25,13 +26,15 @@ CLIPS_TRIED = 16
 
 @dataclass(frozen=True)
 class Selection:
-    """The ``rows`` of ``clips`` that have somebody in them, with names and labels."""
+    """The ``rows`` of ``clips`` that have somebody in them, with names and labels.
+    ``batches``, if given, makes training's batches in place of the clips."""
 
     clips: Clips
     rows: np.ndarray
     names: list[str]
     y: np.ndarray
     transform: Transform | None = None
+    batches: Any = None
 
     @classmethod
     def of(cls, clips: Clips, classes: Sequence[str] | int) -> Self:
@@ -43,7 +46,8 @@ class Selection:
         count = classes if isinstance(classes, int) else len(classes)
         clips, transform = without_transform(clips)
         if isinstance(clips, SkeletonDataset):
-            names, labels = clips.names, _labels(clips, classes)
+            names = clips.names
+            labels = class_numbers(clips, classes, names, clips.y.tolist())
             people = clips.num_people.tolist()
         else:
             names, labels, people = [], [], []
@@ -115,11 +119,27 @@ class Selection:
         return logits.size(1)
 
     def check_trained_in(self, train: "Selection", classes: Sequence[object]) -> None:
-        for index in np.flatnonzero(~np.isin(self.y, train.y)):
-            raise ValueError(
-                f"Clip {self.names[index]} is of class {classes[self.y[index]]!r}, "
-                "which no training clip has"
-            )
+        known = {label for own in train.labels for label in own}
+        for name, own in zip(self.names, self.labels, strict=True):
+            for label in set(own) - known:
+                raise ValueError(
+                    f"Clip {name} is of class {classes[label]!r}, which no training "
+                    "clip has"
+                )
+
+    @property
+    def labels(self) -> list[list[int]]:
+        """The classes that occur in each clip."""
+        return self.y[:, None].tolist()
+
+    @property
+    def truth(self) -> bytes:
+        """All that is labelled, for a fingerprint."""
+        return self.y.tobytes()
+
+    def hold_out(self, hashes: Hashes, share: float) -> Holdout:
+        labels = self.y.tolist()
+        return hold_out(labels, self.subjects(), hashes, share, 0, self.are_stills)
 
     def hashes(self) -> Hashes:
         """Of the clips before this split's transform."""
@@ -159,20 +179,22 @@ def load_clips(
     return loaded if transform is None else list(map(transform, loaded))
 
 
-def _labels(clips: SkeletonDataset, classes: Sequence[str] | int) -> list[Any]:
-    y = clips.y.tolist()
+def class_numbers(
+    clips: SkeletonDataset, classes: Sequence[str] | int, names: list[str], y: list[int]
+) -> list[Any]:
+    """The data set's labels ``y`` of the clips ``names``, as numbers of ``classes``."""
     if isinstance(classes, int):
         return y
     # Letter case counts only where classes differ in nothing else.
     numbers = {canonical(name).casefold(): n for n, name in enumerate(classes)}
     exact = {canonical(name): n for n, name in enumerate(classes)}
-    names = map(canonical, clips.classes)
-    own = [exact.get(name, numbers.get(name.casefold())) for name in names]
+    spelt = map(canonical, clips.classes)
+    own = [exact.get(name, numbers.get(name.casefold())) for name in spelt]
     # A public or prepared set's numbers are the field's. A user's could be any.
     has_numbers = any(list(c) == numbered(len(c)) for c in (clips.classes, classes))
     if clips.is_numbered and has_numbers and set(own) == {None}:
         return y
-    for name, label in zip(clips.names, y, strict=True):
+    for name, label in zip(names, y, strict=True):
         if own[label] is None:
             raise ValueError(
                 f"The names of the classes do not match: clip {name} is of class "

@@ -14,7 +14,13 @@ from pyg_skeleton._utils.files import PathArg, ReadError
 from pyg_skeleton.data import SkeletonData
 from pyg_skeleton.datasets import ntu, nw_ucla
 from pyg_skeleton.datasets.annotated import AnnotatedDataset
-from pyg_skeleton.datasets.dataset import Clips, SkeletonDataset, Transform
+from pyg_skeleton.datasets.dataset import (
+    Clips,
+    SkeletonDataset,
+    Transform,
+    check_choice,
+)
+from pyg_skeleton.datasets.events import EventClips, EventRecordings, find_event_list
 from pyg_skeleton.datasets.folder import SkeletonFolder
 from pyg_skeleton.datasets.listing import find_list, holds_keypoints, split_named
 from pyg_skeleton.datasets.ntu import NTU
@@ -36,6 +42,7 @@ OPTIONS: tuple[str, ...] = (
     "fps",
     "skip_bad",
     "first",
+    "events",
 )
 OPTIONS += tuple(vars(Roles()))
 
@@ -87,6 +94,11 @@ class Splits:
         return {name: clips for name, clips in splits.items() if clips is not None}
 
     @property
+    def has_events(self) -> bool:
+        """Whether these are whole recordings, with events to find."""
+        return isinstance(self.train, EventRecordings)
+
+    @property
     def has_made_split(self) -> bool:
         """Whether the data gave no split, so that the one here was made by us."""
         train, test = self.train, self.test
@@ -121,10 +133,11 @@ class Splits:
         group_from: str | int | None = None,
         split_from: str | int | None = None,
         first: str | None = None,
+        events: str | None = None,
         **kwargs: Any,
     ) -> Self:
         """The splits of whatever lies at ``path``: NTU RGB+D, NW-UCLA, a
-        :class:`PreparedSet` or a :class:`SkeletonFolder`.
+        :class:`PreparedSet`, a :class:`SkeletonFolder` or a list of events.
 
         Args:
             path: A folder or a file.
@@ -134,12 +147,16 @@ class Splits:
             fallback: The layout of files that tell none, or a model's ``reading``.
             axes: As for :class:`SkeletonFolder`, and so are ``fps``, ``class_from``,
                 ``group_from``, ``split_from`` and ``first``.
+            events: What becomes of a list with starts and ends. ``"detect"``, the
+                default, gives whole recordings to train a detector on. ``"cut"`` makes
+                each event a clip, and ``"ignore"`` each file.
             **kwargs: The options of :class:`Preparation`.
         """
         path = Path(path).expanduser()
         if not path.exists():
             raise FileNotFoundError(f"{path}: there is no such file or folder")
-        hints = Hints.of(layout, channels, fallback, axes, fps)
+        hints = Hints.of(layout, channels, fallback, axes, fps, first)
+        check_choice("events", events or "detect", ["detect", "cut", "ignore"])
         roles = vars(Roles(class_from, group_from, split_from))
         options = {"channels": channels, "axes": axes, "fps": fps}
         source = {
@@ -148,6 +165,7 @@ class Splits:
             "layout": hints.layout and hints.layout.to_dict(),
             "skip_bad": kwargs.get("skip_bad", False),
             "first": first,
+            "events": events,
             **options,
             **roles,
         }
@@ -158,12 +176,19 @@ class Splits:
             train, test, name = _benchmark(kind, path, protocol, hints, kwargs)
             return cls(train, test, None, [], name, source, notes)
 
-        kwargs |= options | {"layout": hints.layout, "fallback": fallback}
+        reading: dict[str, Any] = options | {
+            "layout": hints.layout,
+            "fallback": fallback,
+        }
         listed: AnnotatedDataset
         if kind is PreparedSet:
-            listed = PreparedSet(path, protocol, **kwargs)
+            listed = PreparedSet(path, protocol, **kwargs, **reading)
+        elif events != "ignore" and (file := find_event_list(path, events)):
+            items = EventClips if events == "cut" else EventRecordings
+            listed = items(file, hints, Roles(**roles), **kwargs)
+            notes = listed.notes
         else:
-            listed = SkeletonFolder(path, first=first, **kwargs, **roles)
+            listed = SkeletonFolder(path, first=first, **kwargs, **reading, **roles)
             notes = listed.notes
         name, notes = f"{path.name}, {listed.method}", notes + listed.split_notes
         held, validation = (listed.with_split(s) or None for s in ("test", "val"))

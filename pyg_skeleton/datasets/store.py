@@ -77,8 +77,13 @@ class ClipStore:
         return np.array(list(self._index["shapes"].values()), np.int64).reshape(-1, 4)
 
     def __getitem__(self, row: int) -> Arrays:
+        x, confidence = self.view(row)
+        return x.copy(), confidence.copy()
+
+    def view(self, row: int) -> Arrays:
+        """Read-only, and read from the disk only where it is used."""
         shape = self.shapes[row].tolist()
-        values = self._values[self._offsets[row] : self._offsets[row + 1]].copy()
+        values = self._values[self._offsets[row] : self._offsets[row + 1]]
         split = len(values) // (shape[3] + 1) * shape[3]
         return values[:split].reshape(shape), values[split:].reshape(shape[:3])
 

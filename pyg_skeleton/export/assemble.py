@@ -58,6 +58,17 @@ class Builder:
         )
         return helper.make_graph(self.nodes, name, first, last, self.constants)
 
+    def output(self, own: str, name: str) -> None:
+        self.nodes.append(helper.make_node("Identity", [own], [name]))
+
+    def model(self, inputs: dict[str, Any], outputs: dict[str, Any]) -> onnx.ModelProto:
+        return helper.make_model(
+            self.graph("pyg_skeleton", inputs, outputs),
+            opset_imports=[helper.make_opsetid("", OPSET)],
+            ir_version=IR_VERSION,
+            producer_name="pyg-skeleton",
+        )
+
     def _constant(self, value: Any) -> str:
         array = np.array(value)
         array = array.astype(np.float32) if array.dtype.kind == "f" else array
@@ -95,14 +106,9 @@ def assemble(
         (own,) = main.call(network, people, main.op("Gather", places, 0), anybody[-1])
         logits.append(main.op("Mul", own, share))
     known = main.op("Unsqueeze", main.op("Min", *anybody), [1])
-    main.op("Mul", main.op("Softmax", main.op("Sum", *logits), axis=1), known)
-    main.nodes[-1].output[0] = OUTPUT
+    softmax = main.op("Softmax", main.op("Sum", *logits), axis=1)
+    main.output(main.op("Mul", softmax, known), OUTPUT)
 
     slots = ["clips", "people", "frames", joints]
     inputs = dict(zip(INPUTS, [[*slots, dimensions], slots], strict=True))
-    return helper.make_model(
-        main.graph("pyg_skeleton", inputs, {OUTPUT: ["clips", classes]}),
-        opset_imports=[helper.make_opsetid("", OPSET)],
-        ir_version=IR_VERSION,
-        producer_name="pyg-skeleton",
-    )
+    return main.model(inputs, {OUTPUT: ["clips", classes]})

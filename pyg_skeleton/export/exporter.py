@@ -13,11 +13,17 @@ from pyg_skeleton.data import SkeletonData
 from pyg_skeleton.datasets.dataset import Clips
 from pyg_skeleton.datasets.selection import Selection
 from pyg_skeleton.export.assemble import assemble
+from pyg_skeleton.export.detector import (
+    detector_error,
+    detector_metadata,
+    detector_model,
+)
 from pyg_skeleton.export.parts import network_graph, preprocessing_graphs
 from pyg_skeleton.export.quantize import quantize
 from pyg_skeleton.export.runtime import as_inputs, fold_constants, open_session
 from pyg_skeleton.io.axes import axes_matrix
-from pyg_skeleton.prediction.recognizer import Recognizer
+from pyg_skeleton.prediction import Detector, Recognizer
+from pyg_skeleton.prediction.model import TrainedModel
 from pyg_skeleton.runs.profile import MismatchWarning
 
 FORMAT_VERSION = 2
@@ -48,14 +54,20 @@ class Export:
         return np.concatenate([session.run(None, as_inputs([c]))[0] for c in clips])
 
 
-def export(recognizer: Recognizer, calibration: Clips | None = None) -> Export:
-    """Exports a recognizer, and checks in ONNX Runtime that it gives the same.
+def export(
+    recognizer: Recognizer | Detector, calibration: Clips | None = None
+) -> Export:
+    """Exports a model, and checks in ONNX Runtime that it gives the same.
 
     Args:
-        recognizer: The model.
-        calibration: Raw clips. If given, the networks are quantised to int8, with
+        recognizer: A recognizer or a detector.
+        calibration: Raw clips. If given, a recognizer is quantised to int8, with
             ranges from up to 256 of them.
     """
+    if isinstance(recognizer, Detector):
+        if calibration is not None:
+            raise ValueError("A detector is exported in float32 alone")
+        return _export_detector(recognizer)
     total = sum(member.weight for member in recognizer.members)
     parts = []
     for member in recognizer.members:
@@ -100,26 +112,43 @@ def int8_change(recognizer: Recognizer, exported: Export, clips: Clips) -> Chang
     return Change(len(split), *map(float, shares))
 
 
+def _export_detector(detector: Detector) -> Export:
+    model = _described(detector_model(detector), detector, detector_metadata(detector))
+    rng = np.random.default_rng(0)
+    clips = [_made_up(detector, n, frames, rng) for frames, own in CHECKS for n in own]
+    return Export(model, _tolerated(detector_error(model, detector, clips)))
+
+
 def _whole(recognizer: Recognizer, parts: list) -> onnx.ModelProto:
     joints, classes = recognizer.layout.num_joints, recognizer.classes
-    model = assemble(parts, joints, recognizer.dimensions, len(classes))
     metadata = {
-        "version": FORMAT_VERSION,
-        "classes": classes,
-        "layout": recognizer.layout.to_dict(),
         "window": recognizer.window,
         "seconds": recognizer.profile and recognizer.profile.seconds,
         "people": recognizer.people,
-        "axes": _array_axes(recognizer),
+    }
+    model = assemble(parts, joints, recognizer.dimensions, len(classes))
+    return _described(model, recognizer, metadata)
+
+
+def _described(
+    model: onnx.ModelProto, source: TrainedModel, own: dict
+) -> onnx.ModelProto:
+    metadata = {
+        "version": FORMAT_VERSION,
+        "kind": source.kind,
+        "classes": source.classes,
+        "layout": source.layout.to_dict(),
+        "axes": _array_axes(source),
+        **own,
     }
     onnx.helper.set_model_props(model, {k: json.dumps(v) for k, v in metadata.items()})
     onnx.checker.check_model(model)
     return model
 
 
-def _array_axes(recognizer: Recognizer) -> list[list[float]] | None:
+def _array_axes(model: TrainedModel) -> list[list[float]] | None:
     """The matrix that the model's training arrays were multiplied by when read."""
-    axes = recognizer.reading.formats.get("array", {}).get("axes")
+    axes = model.reading.formats.get("array", {}).get("axes")
     return axes and axes_matrix(axes).tolist()
 
 
@@ -134,7 +163,11 @@ def _check(model: onnx.ModelProto, recognizer: Recognizer) -> float:
         ]
         actual = session.run(None, as_inputs(clips))[0]
         errors.append(np.abs(actual - torch.stack(rows).numpy()).max())
-    if not (error := float(np.max(errors))) <= TOLERANCE:
+    return _tolerated(float(np.max(errors)))
+
+
+def _tolerated(error: float) -> float:
+    if not error <= TOLERANCE:
         raise ValueError(
             f"The export's probabilities differ from the model's by {error:.2g}"
         )
@@ -142,7 +175,7 @@ def _check(model: onnx.ModelProto, recognizer: Recognizer) -> float:
 
 
 def _made_up(
-    recognizer: Recognizer, people: int, frames: int, rng: np.random.Generator
+    recognizer: TrainedModel, people: int, frames: int, rng: np.random.Generator
 ) -> SkeletonData:
     """Poses that sway, with some joints missing and some frames empty."""
     joints = recognizer.layout.num_joints, recognizer.dimensions

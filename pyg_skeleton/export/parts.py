@@ -15,7 +15,7 @@ from torch.nn import Module
 from pyg_skeleton.data import mask_missing
 from pyg_skeleton.layout import Layout
 from pyg_skeleton.models import SkeletonNetwork
-from pyg_skeleton.nn import freeze
+from pyg_skeleton.nn.freezing import Frozen, freeze
 from pyg_skeleton.nn.kernel_conv import KernelConv
 from pyg_skeleton.runs.member import Member
 from pyg_skeleton.transforms import DropEmptyFrames, SkeletonTransform
@@ -54,7 +54,7 @@ def preprocessing_graphs(
     for steps in filter(None, stages):
         module = _Steps(steps, layout)
         graphs.append(
-            _export(
+            exported(
                 module,
                 nodes,
                 [free, free],
@@ -67,7 +67,7 @@ def preprocessing_graphs(
     if member.duration is None:
         return Preprocessing(graphs, None), nodes[0]
     timed, inputs = _Timed(member.duration), (nodes[0], *slots)
-    graph = _export(timed, inputs, [{0: Dim.DYNAMIC}, free, free], member.duration)
+    graph = exported(timed, inputs, [{0: Dim.DYNAMIC}, free, free], member.duration)
     return Preprocessing(graphs, graph), timed(*inputs)
 
 
@@ -75,7 +75,7 @@ def network_graph(network: SkeletonNetwork, x: Tensor) -> onnx.ModelProto:
     """From ``x``, ``person_batch`` and any vector with an entry a clip, to logits."""
     inputs = x, torch.arange(len(x)) % 2, torch.zeros(2)
     (module := _Network(network))(*inputs)  # It is traced on its first call.
-    return _export(module, inputs, [{0: Dim.DYNAMIC}] * 3, type(network).__name__)
+    return exported(module, inputs, [{0: Dim.DYNAMIC}] * 3, type(network).__name__)
 
 
 class _FromSlots(SkeletonTransform):
@@ -112,16 +112,21 @@ class _Timed(Module):
 class _Network(Module):
     def __init__(self, network: SkeletonNetwork) -> None:
         super().__init__()
-        self.network = freeze(network).cpu().float()
-        for module in self.network.modules():
-            if isinstance(module, KernelConv):
-                module.kernel = "dense"  # Runtimes are slow to scatter.
+        self.network = frozen_for_export(network)
 
     def forward(self, x: Tensor, person_batch: Tensor, clips: Tensor) -> Tensor:
         return self.network(x, person_batch, clips.size(0))
 
 
-def _export(
+def frozen_for_export(network: Module) -> Frozen:
+    frozen = freeze(network).cpu().float()
+    for module in frozen.modules():
+        if isinstance(module, KernelConv):
+            module.kernel = "dense"  # Runtimes are slow to scatter.
+    return frozen
+
+
+def exported(
     module: Module, inputs: tuple[Tensor, ...], free: list[dict], what: object
 ) -> onnx.ModelProto:
     try:

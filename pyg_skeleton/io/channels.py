@@ -48,13 +48,14 @@ def keypoints(
     """:func:`split_channels`, where a confidence that was not given is one.
 
     That is an empty one; or that of a joint which has coordinates, and no confidence
-    above zero in a whole file. In a single frame it takes all joints to show that.
+    above zero in a whole file. Otherwise each ``[people, V, C]`` is a frame by itself,
+    in which it takes all joints to show that.
     """
     x, confidence = split_channels(values, channels)
-    axes = tuple(range(confidence.ndim - 1))
-    unscored = ~(confidence > 0).any(axes)
-    if unscored.any() and not unscored.all():
-        unscored &= is_whole and (np.nan_to_num(x) != 0).any((*axes, -1))
+    axes = tuple(range(confidence.ndim - 1)) if is_whole else (-2, -1)
+    unscored = ~(confidence > 0).any(axes, keepdims=not is_whole)
+    if is_whole and unscored.any() and not unscored.all():
+        unscored &= (np.nan_to_num(x) != 0).any((*axes, -1))
     return x, np.where(unscored | np.isnan(confidence), np.float32(1), confidence)
 
 

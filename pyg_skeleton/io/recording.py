@@ -135,6 +135,12 @@ class Recording:
         apart[rows, at], seen[rows, at] = x[slots, at], confidence[slots, at]
         return apart, seen
 
+    def part(self, frames: range) -> Self:
+        """Those of its frames that have these numbers."""
+        at = slice(first := self.frames.index(frames[0]), first + len(frames))
+        x, seen, track = (own[:, at] for own in (self.x, self.confidence, self.track))
+        return replace(self, x=x, confidence=seen, track=track, frames=frames)
+
     def seconds(self, frame: int) -> float | None:
         """The time of a frame number, if the frame rate is known."""
         return None if self.fps is None else self.start + frame / self.fps

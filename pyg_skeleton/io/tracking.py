@@ -4,6 +4,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from pyg_skeleton.io.clip import Arrays
+
 MAX_GAP = 30
 """A person who has not been seen for more frames than this is gone."""
 MAX_JUMP = 1.0
@@ -77,6 +79,48 @@ class Tracker:
         is_near, tracks = distance <= MAX_JUMP * size, list(self.live)
         pairs = zip(*linear_sum_assignment(cost), strict=True)
         return {row: tracks[column] for row, column in pairs if is_near[row, column]}
+
+
+class Seats:
+    """Keeps each person in one slot, from the frames so far alone, and however those
+    are cut into parts. There are as many slots as there ever were people at once."""
+
+    def __init__(self) -> None:
+        self.poses: np.ndarray | None = None
+
+    def arrange(self, x: np.ndarray, confidence: np.ndarray) -> Arrays:
+        """From ``[M, T, V, C]`` and ``[M, T, V]``, in which people have any order."""
+        present = confidence.any(-1)
+        if self.poses is None:
+            self.poses = np.full((1, *x.shape[2:]), np.nan, x.dtype)
+        slots = max(len(self.poses), present.sum(0).max(initial=0))
+        frames, people = np.nonzero(present.T)
+        x, confidence = x[people, frames], confidence[people, frames]
+        seats = np.zeros(len(frames), int)
+        if slots == 1 and len(x):
+            self.poses[0] = np.where(confidence[-1, :, None] > 0, x[-1], np.nan)
+        elif len(x):
+            poses = np.where(confidence[..., None] > 0, x, np.nan)
+            parts = np.split(poses, np.flatnonzero(np.diff(frames)) + 1)
+            seats = np.concatenate([self._seat(own) for own in parts])
+        seated = np.zeros((slots, present.shape[1], *x.shape[1:]))
+        seen = np.zeros(seated.shape[:-1])
+        seated[seats, frames], seen[seats, frames] = x, confidence
+        return seated, seen
+
+    def _seat(self, poses: np.ndarray) -> np.ndarray:
+        from scipy.optimize import linear_sum_assignment  # Slow to import.
+
+        assert self.poses is not None
+        if (new := len(poses) - len(self.poses)) > 0:
+            self.poses = np.concatenate([self.poses, np.nan * poses[:new]])
+        apart = _length(poses[:, None] - self.poses).astype(float)
+        shared = np.isfinite(apart).sum(-1)
+        cost = np.fmax(apart, 0).sum(-1) / np.maximum(shared, 1)
+        cost[shared == 0] = 2 * cost.max() + 1e-30
+        seats = linear_sum_assignment(cost)[1]
+        self.poses[seats] = poses
+        return seats
 
 
 def link(frames: np.ndarray, x: np.ndarray, confidence: np.ndarray) -> list[int]:

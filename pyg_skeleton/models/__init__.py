@@ -1,4 +1,4 @@
-"""Networks that classify clips, and the parts to build one's own from."""
+"""Networks that classify clips or find events, and parts to build one's own from."""
 
 from pyg_skeleton.models.network import SkeletonNetwork
 from pyg_skeleton.models.parts import WIDTHS, ResidualBlock, block_sizes, shortcut
@@ -6,6 +6,7 @@ from pyg_skeleton.models.registry import NETWORKS, register_network
 
 # isort: split
 
+from pyg_skeleton.models.causal import CausalGCN
 from pyg_skeleton.models.compact import CompactGCN
 from pyg_skeleton.models.ctrgcn import CTRGCN
 from pyg_skeleton.models.dgstgcn import DGSTGCN
@@ -22,6 +23,7 @@ __all__ = [
     "NETWORKS",
     "STGCN",
     "WIDTHS",
+    "CausalGCN",
     "CompactGCN",
     "ResidualBlock",
     "STGCNPlusPlus",

@@ -8,6 +8,7 @@ from pyg_skeleton.nn.gst_conv import GSTConv
 from pyg_skeleton.nn.multi_scale_conv import MultiScaleConv, TemporalBranches
 from pyg_skeleton.nn.node_attention import NodeAttention
 from pyg_skeleton.nn.partition_conv import PartitionConv
+from pyg_skeleton.nn.recent_frames import RecentFrames
 from pyg_skeleton.nn.slot_norm import SlotNorm
 from pyg_skeleton.nn.temporal_conv import TemporalConv
 
@@ -20,6 +21,7 @@ __all__ = [
     "MultiScaleConv",
     "NodeAttention",
     "PartitionConv",
+    "RecentFrames",
     "SlotNorm",
     "TemporalBranches",
     "TemporalConv",

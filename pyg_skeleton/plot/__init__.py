@@ -10,6 +10,7 @@ from pyg_skeleton.plot.clips import animation, poses
 from pyg_skeleton.plot.insight import activation, attention, bone_scores, gates
 from pyg_skeleton.plot.layouts import partitions
 from pyg_skeleton.plot.runs import confusion, curves
+from pyg_skeleton.plot.timelines import events
 
 __all__ = [
     "activation",
@@ -18,6 +19,7 @@ __all__ = [
     "bone_scores",
     "confusion",
     "curves",
+    "events",
     "gates",
     "partitions",
     "poses",

@@ -1,15 +1,12 @@
 """The latest frames of a live feed."""
 
 from collections import deque
-from collections.abc import Callable
 
 import numpy as np
 import torch
 
 from pyg_skeleton.io import Recording
-from pyg_skeleton.io.axes import change_axes
-from pyg_skeleton.io.channels import keypoints
-from pyg_skeleton.io.clip import check_shape, mark_missing
+from pyg_skeleton.io.clip import check_shape
 from pyg_skeleton.io.tracking import Tracker
 from pyg_skeleton.layout import Layout
 from pyg_skeleton.transforms.running import Dense
@@ -25,21 +22,10 @@ class LiveWindow:
         self.is_judged = False
         self.poses: deque[tuple[int, int, np.ndarray, np.ndarray]] = deque()
 
-    def push(
-        self,
-        people: np.ndarray,
-        layout: Layout,
-        channels: str | None,
-        axes: str | None,
-        check: Callable[[Layout, int], None],
-    ) -> None:
+    def push(self, x: np.ndarray, confidence: np.ndarray) -> None:
         """Adds a frame's ``[people, V, C]``, or if it is refused, changes nothing."""
-        if len(people):
-            check_shape(len(people), self.length, layout.num_joints)
-            values = keypoints(people, channels, is_whole=False)
-            x, confidence = mark_missing(*values)
-            check(layout, x.shape[-1])
-            x = change_axes(x, axes)
+        if len(x):
+            check_shape(len(x), self.length, x.shape[1])
             x, confidence = x[confidence.any(1)], confidence[confidence.any(1)]
             tracks = self.tracker.update(self.count, x, confidence)
             self.poses.extend(

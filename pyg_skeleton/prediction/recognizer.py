@@ -1,12 +1,10 @@
 """A trained model as users hold it: raw clips in, class probabilities out."""
 
 import math
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from itertools import tee
-from pathlib import Path
 from typing import Any, Self
 
 import torch
@@ -14,30 +12,14 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from torch_geometric.data import Batch
 
-from pyg_skeleton._utils.files import PathArg, reading
-from pyg_skeleton.data import SkeletonData, dense_batch, looks_like_confidence
-from pyg_skeleton.io import read_recording
+from pyg_skeleton.data import SkeletonData, dense_batch
 from pyg_skeleton.io.arrays import as_people
 from pyg_skeleton.io.clip import MAX_FRAMES
-from pyg_skeleton.io.hints import Reading
-from pyg_skeleton.layout import Layout
 from pyg_skeleton.prediction.live import LiveWindow
-from pyg_skeleton.runs.folder import MODEL, Run
+from pyg_skeleton.prediction.model import TrainedModel
 from pyg_skeleton.runs.member import Member
-from pyg_skeleton.runs.model_file import (
-    LOAD_ERRORS,
-    check_restorable,
-    load_tensors,
-    prefixed,
-    restore,
-    save_tensors,
-    under,
-)
-from pyg_skeleton.runs.profile import Mismatch, MismatchWarning, Profile
-from pyg_skeleton.transforms import ConvertLayout
+from pyg_skeleton.runs.profile import Profile
 
-FORMAT = "pyg-skeleton model"
-FORMAT_VERSION = 2
 BATCH_SIZE = 64
 BATCH_NODES = 10**6
 
@@ -46,7 +28,7 @@ class NoPersonError(ValueError):
     """A clip with nobody in it, which has no class."""
 
 
-class Recognizer:
+class Recognizer(TrainedModel):
     """One network or several fused ones, with their preprocessing and class names.
 
     Args:
@@ -61,6 +43,8 @@ class Recognizer:
         profile: What the training clips were like. Without it, nothing is checked.
     """
 
+    kind = "recognizer"
+
     def __init__(
         self,
         members: Sequence[Member],
@@ -70,62 +54,21 @@ class Recognizer:
         trained_on: Tensor | None = None,
         profile: Profile | None = None,
     ) -> None:
-        self.members, self.classes = list(members), list(classes)
-        self.dimensions, self.window = dimensions, window
-        self.trained_on = torch.zeros(0).long() if trained_on is None else trained_on
-        self.profile = profile
+        super().__init__(members, classes, dimensions, trained_on, profile)
+        self.window = window
         if not isinstance(window, int) or not 0 < window <= MAX_FRAMES:
             raise ValueError(
                 f"A model has a window of 1 to {MAX_FRAMES:,} frames (got {window})"
             )
         self.reset()
-        if len(set(classes)) < len(classes):
-            raise ValueError("Each class needs a name of its own")
-        if not sum(member.weight for member in members) > 0:
-            raise ValueError("A recognizer needs a network of positive weight")
-        for member in members:
-            network = member.network.eval()
-            if network.layout != self.layout or network.num_classes != len(classes):
-                raise ValueError(
-                    f"A network for {network.layout} and {network.num_classes} classes "
-                    f"cannot join one for {self.layout} and {len(classes)} classes"
-                )
 
-    @classmethod
-    def load(cls, path: PathArg, device: torch.device | str = "cpu") -> Self:
-        """Reads a model file, or the one in a run folder. It runs no code."""
-        if Path(path).is_dir():
-            Run(path).require_single()
-            path = Path(path, MODEL)
-        with reading(path, *LOAD_ERRORS):
-            tensors, content = load_tensors(path, FORMAT, FORMAT_VERSION)
-            if content["version"] == 1 and "mediapipe" in content["layout"]["name"]:
-                content["layout"]["rough_depth"] = True
-            layout = Layout(**content["layout"])
-            members = [
-                restore(description, layout, under(index, tensors))
-                for index, description in enumerate(content["members"])
-            ]
-            sizes = content["dimensions"], content["window"]
-            facts = content.get("profile")  # Version 1 has none.
-            known = tensors["trained_on"].clone(), facts and Profile(**facts)
-            recognizer = cls(members, content["classes"], *sizes, *known)
-        return recognizer.to(device)
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {"window": self.window}
 
-    def save(self, path: PathArg) -> None:
-        tensors = {"trained_on": self.trained_on}
-        for index, member in enumerate(self.members):
-            check_restorable(member, self.dimensions)
-            tensors |= prefixed(index, member.network.state_dict())
-        content = {
-            "classes": self.classes,
-            "layout": self.layout.to_dict(),
-            "dimensions": self.dimensions,
-            "window": self.window,
-            "profile": self.profile and asdict(self.profile),
-            "members": [member.describe() for member in self.members],
-        }
-        save_tensors(path, FORMAT, FORMAT_VERSION, tensors, content)
+    @staticmethod
+    def _arguments(settings: dict[str, Any]) -> dict[str, Any]:
+        return {"window": settings["window"]}
 
     @classmethod
     def fused(cls, parts: Sequence["Recognizer"], weights: Sequence[float]) -> Self:
@@ -143,10 +86,6 @@ class Recognizer:
         return cls(members, first.classes, *sizes, trained_on, profile)
 
     @property
-    def layout(self) -> Layout:
-        return self.members[0].network.layout
-
-    @property
     def people(self) -> int | None:
         """How many of a clip's people count; ``None`` if all do."""
         return max((m.people for m in self.members), key=lambda n: n or math.inf)
@@ -156,21 +95,10 @@ class Recognizer:
         return self.profile is not None and self.profile.longest == 1
 
     @property
-    def reading(self) -> Reading:
-        """As a reader's ``fallback``, it reads files as the training files were."""
-        return Reading(self.layout, self.profile.formats if self.profile else {})
-
-    @property
     def shortest_window(self) -> int:
         """To a model that fills clips up with zeros, shorter ones all look alike."""
         length = max(member.zero_filled_length for member in self.members)
         return max(1, min(length, self.window) // 2)
-
-    def read(self, path: PathArg, **options: Any) -> SkeletonData:
-        """One clip, read as the training files of its format were, but for any of the
-        ``options`` of :func:`pyg_skeleton.io.read`."""
-        recording = read_recording(path, fallback=self.reading, **options)
-        return recording.clip(name=Path(path).stem)
 
     def pace(self, step: int = 1, fps: float | None = None) -> float:
         """How many frames cover the time of one training frame, in a recording that
@@ -181,11 +109,6 @@ class Recognizer:
             return self.profile.seconds * fps / step / self.window
         return self.profile.step / step
 
-    def mismatch(self, clip: SkeletonData, label: int | None = None) -> Mismatch | None:
-        """How a whole raw clip is plainly unlike the training clips, or those of the
-        class ``label``, if it is."""
-        return self.profile.mismatch(self.admit(clip), label) if self.profile else None
-
     def check_window(self, window: int, pace: float = 1.0) -> None:
         if self.shortest_window > 1 and window < self.shortest_window * pace:
             raise ValueError(
@@ -193,11 +116,6 @@ class Recognizer:
                 "clips up with empty frames, which would drown so few, and give one "
                 f"class to all. Take {math.ceil(self.shortest_window * pace)} or more"
             )
-
-    def to(self, device: torch.device | str) -> Self:
-        for member in self.members:
-            member.network.to(device)
-        return self
 
     def predict(self, clips: SkeletonData | Iterable[SkeletonData]) -> Tensor:
         """Probabilities of shape ``[clips, classes]`` for raw clips, on the CPU.
@@ -245,11 +163,7 @@ class Recognizer:
             ``[classes]`` probabilities, or ``None`` while the window has no person.
         """
         live, people = self._live, as_people(frame, self.layout)
-        if self.dimensions == people.shape[-1] == 3 and not looks_like_confidence(
-            people
-        ):
-            channels = channels or "xyz"  # One frame's depths can all be within 0 to 1.
-        live.push(people, self.layout, channels, axes, self.check)
+        live.push(*self._poses(people, channels, axes))
         window = live.clip(self.layout) if live.count >= self.shortest_window else None
         if window is None:
             return None
@@ -273,33 +187,6 @@ class Recognizer:
         weights = [member.weight for member in self.members]
         parts = [weight * part for weight, part in zip(weights, logits, strict=True)]
         return torch.stack(parts).sum(0) / sum(weights)
-
-    def check(self, layout: Layout, dimensions: int | None) -> None:
-        """Raises an error unless such clips convert to the model's, by joint name."""
-        if layout is not self.layout and (
-            lacking := layout.lacking(self.layout.joints)
-        ):
-            raise ValueError(
-                f"These keypoints are {layout}, and the model is for {self.layout}, "
-                f"whose joints {lacking[:8]} they lack. If they are those joints "
-                "under other names, read them with the model's layout"
-            )
-        if dimensions not in (None, self.dimensions):
-            raise ValueError(
-                f"The model is for {self.dimensions}D keypoints, and these are "
-                f"{dimensions}D. If their last channel is a confidence, give the "
-                "channels"
-            )
-
-    def admit(self, clip: SkeletonData) -> SkeletonData:
-        """The clip in this model's layout."""
-        self.check(clip.layout, clip.x.size(-1) if clip.num_people else None)
-        return clip if clip.layout == self.layout else ConvertLayout(self.layout)(clip)
-
-    def _warn(self, clip: SkeletonData, name: str, axes: str | None = None) -> None:
-        if mismatch := self.mismatch(clip):
-            text = f"In {name}, {mismatch.explained(axes)}"
-            warnings.warn(text, MismatchWarning, stacklevel=4)
 
     @torch.inference_mode()
     def _prepared(
@@ -361,11 +248,4 @@ class Recognizer:
         pairs = zip(self.members, inputs, strict=True)
         return torch.cat(
             [member.features(*own).flatten(1).cpu() for member, own in pairs], 1
-        )
-
-    def __repr__(self) -> str:
-        networks = " + ".join(type(member.network).__name__ for member in self.members)
-        return (
-            f"Recognizer({networks}, {self.layout.name} in {self.dimensions}D, "
-            f"{len(self.classes)} classes)"
         )

@@ -1,4 +1,4 @@
-"""Labelling recordings: whole, for each person, or as a timeline of windows."""
+"""Labelling recordings: whole, for each person, by windows or by events."""
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -12,6 +12,8 @@ from pyg_skeleton.data import SkeletonData
 from pyg_skeleton.io import Recording
 from pyg_skeleton.io.formats import parse_all
 from pyg_skeleton.io.hints import Hints
+from pyg_skeleton.prediction.detector import Detector
+from pyg_skeleton.prediction.model import TrainedModel
 from pyg_skeleton.prediction.recognizer import Recognizer
 from pyg_skeleton.runs.profile import MismatchWarning
 from pyg_skeleton.transforms.temporal import MAX_LENGTH, Resample
@@ -51,26 +53,26 @@ class Prediction:
 
 def read_all(
     clips: Iterable[Path],
-    recognizer: Recognizer,
+    model: TrainedModel,
     on_error: Callable[[Exception], object],
     force: bool = False,
     **options: Any,
 ) -> Iterator[tuple[str, Recording]]:
-    """Each of these files, or each sample of a table, that the recognizer can take,
+    """Each of these files, or each sample of a table, that the model can take,
     read as its training files were but for ``options``. What is wrong with any other
     goes to ``on_error``; that
     it is unlike the training clips too, unless ``force`` is set."""
-    hints = Hints.of(fallback=recognizer.reading, **options)
+    hints = Hints.of(fallback=model.reading, **options)
     for clip in clips:
         try:
             with reading(clip):
                 found = parse_all(clip, hints)
                 first, *_ = tried = list(found.values())[:: 1 + len(found) // JUDGED]
-                recognizer.check(
+                model.check(
                     first.layout,
                     first.x.shape[-1] if any(r.ids for r in tried) else None,
                 )
-                odd = [] if force else [recognizer.mismatch(r.clip()) for r in tried]
+                odd = [] if force else [model.mismatch(r.clip()) for r in tried]
                 if 2 * len(reasons := list(filter(None, odd))) > len(tried):
                     text = reasons[0].explained(hints.for_format(first.format).axes)
                     raise ValueError(f"{text}; --force takes it as it is")
@@ -131,6 +133,22 @@ def label(
             values, order = row.tolist(), row.argsort(descending=True, stable=True)
             ranked = {recognizer.classes[n]: values[n] for n in order.tolist()}
             yield replace(blank, probabilities=ranked)
+
+
+def find_events(
+    detector: Detector, recordings: Iterable[tuple[str, Recording]], per_person: bool
+) -> Iterator[Prediction]:
+    """A prediction for each event; and one without a label for a recording, or with
+    ``per_person`` a track, that has none."""
+    for source, whole in recordings:
+        for recording in whole.people() if per_person and whole.ids else [whole]:
+            person = None if recording is whole else recording.ids[0]
+            events, frames = detector.events_in(recording, warn=False), recording.frames
+            rows = [(e.first_frame, e.last_frame, e.probabilities) for e in events]
+            note = None if events else "no events" if whole.ids else "no person"
+            for first, last, ranked in rows or [(frames[0], frames[-1], {})]:
+                times = recording.seconds(first), recording.seconds(last)
+                yield Prediction(source, person, first, last, ranked, *times, note)
 
 
 def _note(recognizer: Recognizer, clip: SkeletonData, pace: float | None) -> str | None:

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 
 from pyg_skeleton._utils.files import PathArg, check_version, reading, write_json
 from pyg_skeleton._utils.outputs import SETTINGS, is_run
+from pyg_skeleton.runs.event_scores import EventScores
 from pyg_skeleton.runs.scores import Scores, mean_of
 
 FORMAT_VERSION = 2
@@ -139,10 +140,13 @@ class Run:
         self.path.mkdir(parents=True, exist_ok=True)
         write_json(self.path / name, {"version": FORMAT_VERSION, **content})
 
-    def finish(self, scores: dict[str, Scores], figures: dict[str, Any]) -> None:
+    def finish(
+        self, scores: Mapping[str, Scores | EventScores], figures: dict[str, Any]
+    ) -> None:
         """Writes each split's scores, and the test figures with these others."""
         for split, values in scores.items():
-            values.save(self.path / SCORES[split])
+            if isinstance(values, Scores):
+                values.save(self.path / SCORES[split])
         if "validation" in scores:
             figures = {"validation_accuracy": scores["validation"].accuracy} | figures
         test = scores["test"].metrics() if "test" in scores else {"accuracy": None}

@@ -1,7 +1,7 @@
 """Training, from a whole run down to the bare loop, and evaluation."""
 
 from pyg_skeleton.training.custom import Callback, Progress
-from pyg_skeleton.training.evaluation import evaluate
+from pyg_skeleton.training.evaluation import evaluate, evaluate_events
 from pyg_skeleton.training.loop import Result, fit
 from pyg_skeleton.training.optimization import Optimization
 from pyg_skeleton.training.recipe import Recipe
@@ -18,6 +18,7 @@ __all__ = [
     "Recipe",
     "Result",
     "evaluate",
+    "evaluate_events",
     "find_recipe",
     "fit",
     "train",

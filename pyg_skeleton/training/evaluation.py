@@ -1,4 +1,4 @@
-"""Scoring labelled clips."""
+"""Scoring labelled clips and recordings."""
 
 import warnings
 from collections import Counter
@@ -13,11 +13,15 @@ from torch.nn import Module
 from pyg_skeleton._utils.devices import DeviceArg
 from pyg_skeleton._utils.terminal import progress_bar
 from pyg_skeleton.datasets.dataset import Clips
+from pyg_skeleton.datasets.events import Recordings
 from pyg_skeleton.datasets.hashes import Hashes
 from pyg_skeleton.datasets.selection import Selection, classes_for, without_transform
+from pyg_skeleton.io import Recording
 from pyg_skeleton.io.finding import some_of
 from pyg_skeleton.nn.freezing.fresh import FreshlyFrozen
-from pyg_skeleton.prediction.recognizer import Recognizer
+from pyg_skeleton.prediction import Detector, Recognizer
+from pyg_skeleton.prediction.model import TrainedModel
+from pyg_skeleton.runs.event_scores import EventScores, Timeline
 from pyg_skeleton.runs.profile import MismatchWarning
 from pyg_skeleton.runs.scores import Scores
 from pyg_skeleton.training.loading import load, ordered_tasks
@@ -96,7 +100,40 @@ def evaluate(
     return replace(scores, duplicate=split.hashes().among(np.concatenate(known)))
 
 
-def warn_of_mismatch(model: Recognizer, split: Selection) -> None:
+def score_events(detector: Detector, split: Recordings) -> EventScores:
+    rows = zip(split.names, split.recordings, split.events, strict=True)
+    return EventScores([timeline_of(detector, *row) for row in rows], detector.classes)
+
+
+def timeline_of(
+    detector: Detector,
+    name: str,
+    recording: Recording,
+    true: np.ndarray,
+    warn: bool = False,
+) -> Timeline:
+    events, frames = detector.events_in(recording, warn), recording.frames
+    found = [
+        (
+            detector.classes.index(e.label),
+            frames.index(e.first_frame),
+            frames.index(e.last_frame) + 1,
+        )
+        for e in events
+    ]
+    rows, shares = np.array(found, int).reshape(-1, 3), [e.probability for e in events]
+    return Timeline(name, frames, true, rows, shares, recording.fps, recording.start)
+
+
+def evaluate_events(detector: Detector, recordings: Clips) -> EventScores:
+    """Finds the events in a split of a list of events, and sets them beside the listed
+    ones. Classes are matched by name."""
+    warn_of_mismatch(detector, split := Recordings.of(recordings, detector.classes))
+    duplicate = split.hashes().among(detector.trained_on.numpy())
+    return replace(score_events(detector, split), duplicate=duplicate)
+
+
+def warn_of_mismatch(model: TrainedModel, split: Selection) -> None:
     """A few odd clips are only named. More of them make a :class:`MismatchWarning`.
 
     Where some class points every way, as sit-ups do, no single clip is odd. It is then

@@ -9,8 +9,9 @@ from functools import partial
 from pyg_skeleton._utils.files import PathArg
 from pyg_skeleton._utils.terminal import printable
 from pyg_skeleton.datasets import Splits
+from pyg_skeleton.datasets.events import Recordings
 from pyg_skeleton.fusion.fused_run import finish_fused
-from pyg_skeleton.prediction.recognizer import Recognizer
+from pyg_skeleton.prediction.model import TrainedModel
 from pyg_skeleton.runs.folder import (
     HISTORY,
     LAST_GOOD,
@@ -20,6 +21,7 @@ from pyg_skeleton.runs.folder import (
     Run,
 )
 from pyg_skeleton.training.custom import Custom
+from pyg_skeleton.training.detection import epochs_for, plan_detector
 from pyg_skeleton.training.evaluation import warn_of_mismatch
 from pyg_skeleton.training.loop import Trainer
 from pyg_skeleton.training.plan import PlannedNetwork, plan_networks
@@ -52,7 +54,7 @@ class Job:
     stored: Record
     overwrite: bool
     init: PathArg | None
-    source: Recognizer | None
+    source: TrainedModel | None
     processes: Processes
     num_workers: int | None
     log: bool
@@ -89,10 +91,12 @@ class Job:
         recipe = _resolved(recipe, data)
         clips = RunData.of(data, recipe.validation, source, names)
         recipe = _suited(recipe, clips, source is None and stored.get("version") != 1)
-        plans, origin = (
-            plan_networks(recipe, clips, source),
-            describe_init(self.init, source),
-        )
+        plans: dict[str, PlannedNetwork]
+        if data.has_events:
+            plans = {"detector": plan_detector(recipe, clips, source)}
+        else:
+            plans = plan_networks(recipe, clips, source)
+        origin = describe_init(self.init, source)
         settings = describe_run(recipe, clips, plans, origin, self.custom)
         with self._held(
             settings, partial(check_same, settings=settings, data=data)
@@ -133,7 +137,7 @@ class Job:
         if people := plan.member.people:
             self.say(f"  People: the main {people} of each clip; --people changes that")
         if (test := data.splits.get("test")) and self.processes.is_main:
-            warn_of_mismatch(data.recognizer(plan.member), test)
+            warn_of_mismatch(plan.model(data), test)
 
     def _train_network(self, run: Run, data: RunData, plan: PlannedNetwork) -> None:
         processes, path = self.processes, run.path / STATE
@@ -141,10 +145,11 @@ class Job:
         if processes.on_main(lambda: run.is_finished):
             return
         state = processes.on_main(lambda: State.load(path) if path.exists() else None)
-        recognizer = data.recognizer(plan.member)
         network, splits = plan.member.network, plan.splits(data)
         options = self.num_workers, self.log, self.custom, data.classes
         trainer = Trainer(network, plan.recipe, processes, *options)
+        held = splits.get("validation")
+        validate = partial(plan.validate, data, trainer, held) if held else None
 
         def keep(state: State) -> None:
             # In this order, so that the history never lacks an epoch that is done.
@@ -154,30 +159,23 @@ class Job:
         try:
             with _sparingly(keep) as offer:
                 history = trainer.run(
-                    splits.pop("train"),
-                    splits.get("validation"),
+                    splits["train"],
+                    validate,
                     state,
                     lambda state: processes.on_main(partial(offer, state)),
                 )
         except FloatingPointError as error:
-            processes.on_main(partial(recognizer.save, run.path / LAST_GOOD))
+            processes.on_main(partial(plan.model(data).save, run.path / LAST_GOOD))
             note = f"The last good weights are in {run.path / LAST_GOOD}"
             raise FloatingPointError(f"{error}. {note}") from None
 
-        scores = {
-            name: replace(
-                trainer.score(split),
-                classes=data.classes,
-                duplicate=data.duplicate(name),
-            )
-            for name, split in splits.items()
-        }
+        model, scores = plan.results(data, trainer)
         figures = {
             "data": data.record["description"],
             "seconds": sum(epoch.seconds for epoch in history),
             "hardware": trainer.hardware,
         }
-        processes.on_main(partial(recognizer.save, run.path / MODEL))
+        processes.on_main(partial(model.save, run.path / MODEL))
         processes.on_main(partial(run.finish, scores, figures))
 
 
@@ -206,6 +204,11 @@ def _sparingly(keep: Callable[[State], None]) -> Iterator[Callable[[State], None
 def _suited(recipe: Recipe, data: RunData, is_new: bool) -> Recipe:
     """With what follows from the training clips. ``data`` gets a note of it."""
     train = data.splits["train"]
+    if isinstance(train, Recordings):
+        events = {name: sum(map(len, own.labels)) for name, own in data.splits.items()}
+        counts = ", ".join(f"{count:,} {name}" for name, count in events.items())
+        data.notes.append(f"These are recordings, and their events number {counts}")
+        return recipe.changed(epochs=recipe.epochs or epochs_for(train))
     if recipe.as_published and not is_public(train):
         recipe = adapted(recipe, train.sample(1)[0].x.size(-1))
         steps = ", ".join(type(step).__name__ for step in recipe.steps)

@@ -85,7 +85,7 @@ def load(
         num_workers = 0 if device.type == "cpu" else spare
     is_cuda = device.type == "cuda"
     loader = DataLoader(
-        _Batches(split, repeats),
+        split.batches or _Batches(split, repeats),
         batch_size=None,
         sampler=tasks,
         num_workers=num_workers,

@@ -88,7 +88,9 @@ def fit(
     custom, processes = Custom(loss, optimizer, callbacks), Processes.join(device)
     settings = settings or Optimization()
     trainer = Trainer(model, settings, processes, num_workers, log, custom, names)
-    history = trainer.run(train, validation)
+    history = trainer.run(
+        train, partial(trainer.accuracy, validation) if validation else None
+    )
     return Result(history, trainer.score(test) if test else None)
 
 
@@ -96,7 +98,7 @@ class _Work(NamedTuple):
     """What all epochs of a run share."""
 
     train: Selection
-    validation: Selection | None
+    validate: Callable[[], float] | None
     epochs: int
     step: TrainingStep
     average: Average
@@ -128,17 +130,18 @@ class Trainer:
     def run(
         self,
         train: Selection,
-        validation: Selection | None,
+        validate: Callable[[], float] | None,
         state: State | None = None,
         on_epoch: Callable[[State], object] = lambda state: None,
     ) -> list[Epoch]:
-        """Trains from ``state`` or the start, and hands on each new state."""
+        """Trains from ``state`` or the start, and hands on each new state.
+        ``validate`` gives the accuracy after an epoch."""
         settings, model, device = self.settings, self.model, self.processes.device
-        if settings.schedule == "plateau" and validation is None:
+        if settings.schedule == "plateau" and validate is None:
             raise ValueError("The plateau schedule needs validation clips")
         if not settings.batch_transforms and train.transform is not None:
             train = replace(train, transform=partial(train.transform))  # Hides steps.
-        work = self._work(train, validation)
+        work = self._work(train, validate)
         first, optimizer = self._tasks(train, 1)[:1], work.step.optimizer
         if state is None:
             self._seed(0)
@@ -195,7 +198,12 @@ class Trainer:
         model = frozen_on(self.model, self.processes)
         return score(model, split, self.processes, self.num_workers, self.log)
 
-    def _work(self, train: Selection, validation: Selection | None) -> _Work:
+    def accuracy(self, split: Selection) -> float:
+        """Unfrozen, since freezing after each epoch would cost more than it saves."""
+        loading = self.processes, self.num_workers, self.log
+        return score(self.model.eval(), split, *loading).accuracy
+
+    def _work(self, train: Selection, validate: Callable[[], float] | None) -> _Work:
         settings, teacher = self.settings, None
         if settings.distillation:
             sizes = int(train.rows.max()) + 1, len(self.classes)
@@ -207,13 +215,13 @@ class Trainer:
         epochs = settings.epochs_for(len(train))
         steps = epochs * len(self._tasks(train, 1))
         average = Average(self.model, settings.averaging, steps)
-        return _Work(train, validation, epochs, step, average)
+        return _Work(train, validate, epochs, step, average)
 
     def _epoch(
         self, work: _Work, batches: Iterator[Inputs], progress: Progress
     ) -> Epoch | None:
         """Returns ``None`` if the loss or a weight is no longer finite."""
-        train, validation, epochs, step, average = work
+        train, validate, epochs, step, average = work
         start, done = time.perf_counter(), progress.epoch - 1
         device = self.processes.device
         accuracies = _accuracies(progress.history)
@@ -247,9 +255,7 @@ class Trainer:
         floats = [t for t in self.model.state_dict().values() if t.is_floating_point()]
         if not math.isfinite(loss + get_total_norm(floats).item()):
             return None
-        accuracy, loading = None, (self.processes, self.num_workers, self.log)
-        if validation:  # Freezing after each epoch would cost more than it saves.
-            accuracy = score(self.model.eval(), validation, *loading).accuracy
+        accuracy = validate() if validate else None
         seconds = time.perf_counter() - start
         return Epoch(
             loss / clips, correct / clips, accuracy, share * step.peaks[0], seconds

@@ -6,11 +6,13 @@ from typing import Any
 import torch
 
 from pyg_skeleton.datasets.selection import Selection
+from pyg_skeleton.layout import Layout
 from pyg_skeleton.models import NETWORKS, CompactGCN
 from pyg_skeleton.models.registry import arguments_of, build_network, part_of, takes
-from pyg_skeleton.prediction.recognizer import Recognizer
+from pyg_skeleton.prediction.model import TrainedModel
 from pyg_skeleton.runs.member import Member
 from pyg_skeleton.runs.model_file import check_restorable
+from pyg_skeleton.training.loop import Trainer
 from pyg_skeleton.training.recipe import DEFAULT, Recipe
 from pyg_skeleton.training.run_data import CLIPS_MEASURED, RunData
 from pyg_skeleton.training.viewpoint import viewpoint_steps
@@ -40,13 +42,32 @@ class PlannedNetwork:
             for name, split in data.splits.items()
         }
 
+    def model(self, data: RunData) -> TrainedModel:
+        return data.recognizer(self.member)
+
+    def validate(self, data: RunData, trainer: Trainer, split: Selection) -> float:
+        """The accuracy after an epoch."""
+        return trainer.accuracy(split)
+
+    def results(self, data: RunData, trainer: Trainer) -> tuple[TrainedModel, dict]:
+        """The trained model, and its scores on each split but the training one."""
+        return self.model(data), {
+            name: replace(
+                trainer.score(split),
+                classes=data.classes,
+                duplicate=data.duplicate(name),
+            )
+            for name, split in self.splits(data).items()
+            if name != "train"
+        }
+
     def describe(self) -> dict[str, Any]:
         return replace(self.member, steps=self.training_steps).describe()
 
 
 @torch.random.fork_rng(devices=[])
 def plan_networks(
-    recipe: Recipe, data: RunData, init: Recognizer | None
+    recipe: Recipe, data: RunData, init: TrainedModel | None
 ) -> dict[str, PlannedNetwork]:
     """Each network by name: the recipe's, or when fine-tuning, those of ``init``."""
     if init is None:
@@ -82,41 +103,50 @@ def _fresh(recipe: Recipe, data: RunData) -> PlannedNetwork:
     is_filtered = recipe.min_confidence and not recipe.as_published
     unsure = [DropUnsureJoints(recipe.min_confidence)] if is_filtered else []
     first = [*unsure, *_main_people(recipe, data), *recipe.steps]
-    steps = _with_viewpoint(recipe, data, first, recipe.last_steps)
+    steps = with_viewpoint(recipe, data, first, recipe.last_steps)
     clip = data.splits["train"].through(Chain(steps)).sample(1)[0]
     torch.manual_seed(recipe.seed)
     # Stacked streams are of very different scales.
     is_stacked = len(recipe.streams) > 1 and takes(recipe.network, "input_norm")
     arguments = {"input_norm": True} if is_stacked else {}
-    arguments |= {"duration": True} if recipe.network == DEFAULT else {}
-    arguments |= recipe.arguments
-    channels = clip.x.size(-1) + (
-        recipe.network == DEFAULT and bool(arguments["duration"])
-    )
+    if recipe.network == DEFAULT:
+        arguments["duration"] = bool(recipe.arguments.get("duration", True))
+    channels = clip.x.size(-1) + arguments.get("duration", False)
+    network = built(recipe, data, clip.layout, channels, arguments)
+    return _planned(recipe, data, network, steps)
+
+
+def built(
+    recipe: Recipe, data: RunData, layout: Layout, channels: int, usual: dict
+) -> Any:
+    """The recipe's network, with the ``usual`` arguments unless it gives others."""
+    sizes = {"num_classes": len(data.classes), "in_channels": channels}
     try:
-        sizes = {"num_classes": len(data.classes), "in_channels": channels}
-        network = build_network(recipe.network, clip.layout, dict(**sizes, **arguments))
+        arguments = dict(**sizes, **usual | dict(recipe.arguments))
+        return build_network(recipe.network, layout, arguments)
     except (TypeError, IndexError, RuntimeError) as error:
         raise ValueError(f"{recipe.network} with {recipe.arguments}: {error}") from None
-    return _planned(recipe, data, network, steps)
 
 
 def _fine_tuned(recipe: Recipe, data: RunData, source: Member) -> PlannedNetwork:
     """The source's network and preprocessing, with the recipe's augmentation, for as
     many people as the new clips have."""
-    old, steps = (
-        source.network,
-        [s for s in source.steps if not isinstance(s, MainPeople)],
-    )
+    steps = [step for step in source.steps if not isinstance(step, MainPeople)]
     at = sum(isinstance(step, DropUnsureJoints) for step in steps[:1])
     steps[at:at] = _main_people(recipe, data)
     shaping = [step.role in ("stretch", "fill", "stream") for step in steps]
     at = [*shaping, True].index(True)
     first = [*steps[:at], *(step for step in recipe.steps if step.is_random)]
-    steps = _with_viewpoint(recipe, data, first, steps[at:])
+    steps = with_viewpoint(recipe, data, first, steps[at:])
 
     torch.manual_seed(recipe.seed)
-    arguments = arguments_of(old) | {"num_classes": len(data.classes)}
+    return _planned(
+        recipe, data, with_new_head(source.network, len(data.classes)), steps
+    )
+
+
+def with_new_head(old: Any, num_classes: int) -> Any:
+    arguments = arguments_of(old) | {"num_classes": num_classes}
     network = build_network(NETWORKS.name_of(old), old.layout, arguments)
     head = part_of(network, "head", "Fine-tuning").state_dict(prefix="head.")
     try:
@@ -125,7 +155,7 @@ def _fine_tuned(recipe: Recipe, data: RunData, source: Member) -> PlannedNetwork
         raise ValueError(
             f"Only the 'head' may depend on the classes: {error}"
         ) from None
-    return _planned(recipe, data, network, steps)
+    return network
 
 
 def _main_people(recipe: Recipe, data: RunData) -> list[SkeletonTransform]:
@@ -134,7 +164,7 @@ def _main_people(recipe: Recipe, data: RunData) -> list[SkeletonTransform]:
     return [MainPeople(recipe.people or data.people)]
 
 
-def _with_viewpoint(
+def with_viewpoint(
     recipe: Recipe,
     data: RunData,
     first: list[SkeletonTransform],

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from pyg_skeleton._utils.files import PathArg, reading
 from pyg_skeleton._utils.registry import is_built_in
-from pyg_skeleton.models import NETWORKS
+from pyg_skeleton.models import NETWORKS, CausalGCN
 from pyg_skeleton.models.registry import takes
 from pyg_skeleton.runs.folder import upgraded
 from pyg_skeleton.training.optimization import Optimization
@@ -27,7 +27,7 @@ from pyg_skeleton.transforms import (
 )
 from pyg_skeleton.transforms.describe import build_step, describe_step
 
-DEFAULT = "compact"
+DEFAULT, DETECTOR = "compact", "causal"
 NARROW = {"widths": (48, 48, 96, 96, 192)}
 _PLACED = DropEmptyFrames(), Center(), NormalizeScale()
 _FOR_THE_DEFAULT: dict[str, Any] = {
@@ -70,6 +70,14 @@ FOR_OTHER_NETWORKS: dict[str, Any] = {
     "averaging": 0.0,
     "distillation": 0.0,
 }
+_FOR_THE_DETECTOR: dict[str, Any] = _FOR_THE_DEFAULT | {
+    "frames": 128,
+    "steps": (RandomShear(0.15), RandomDropJoints(0.05)),
+    "turn": 20.0,
+    "tilt": 10.0,
+    "roll": 10.0,
+    "distillation": 0.0,
+}
 _BY_NETWORK: Any = None
 
 
@@ -80,8 +88,8 @@ class Recipe(Optimization):
     A clip goes through ``steps``, is turned and flipped, is resampled to ``frames``
     and becomes a stream. At test time, all that is random is left out.
 
-    Settings that are not given follow the network. The default one has its own, and all
-    others share a second set; docs/training.md lists both.
+    Settings that are not given follow the network. The default one and the detector's
+    have their own, and all others share a third set; docs/training.md lists them.
 
     Args:
         network: The name of a registered network. (default: ``"compact"``)
@@ -164,6 +172,7 @@ class Recipe(Optimization):
         own.update({k: None for k, v in self._filled.items() if own[k] == v})
         network = NETWORKS.spelt(str(self.network or DEFAULT))
         usual = _FOR_THE_DEFAULT if network == DEFAULT else FOR_OTHER_NETWORKS
+        usual = _FOR_THE_DETECTOR if issubclass(NETWORKS[network], CausalGCN) else usual
         is_ours = is_built_in(NETWORKS[network])
         usual = usual | {"arguments": dict(usual["arguments"]) if is_ours else {}}
         filled = {key: value for key, value in usual.items() if own[key] is None}
@@ -185,7 +194,7 @@ class Recipe(Optimization):
             arguments = {key: arguments[key] for key in kept}
         if given.get("optimizer", self.optimizer).lower() != self.optimizer:
             given.setdefault("lr", None)
-        if "frames" in given and "steps" not in given:
+        if "frames" in given and "steps" not in {*given, *self._filled}:
             given["steps"] = tuple(
                 replace(step, num_frames=given["frames"])
                 if getattr(step, "num_frames", None) == self.frames

@@ -11,7 +11,7 @@ from pyg_skeleton import __version__
 from pyg_skeleton._utils.files import PathArg
 from pyg_skeleton.datasets import Splits
 from pyg_skeleton.layout import Layout
-from pyg_skeleton.prediction.recognizer import Recognizer
+from pyg_skeleton.prediction.model import TrainedModel
 from pyg_skeleton.runs.folder import Run
 from pyg_skeleton.training import version_1
 from pyg_skeleton.training.custom import Custom
@@ -34,7 +34,7 @@ def resumed_settings(out: PathArg, processes: Processes) -> Record:
     return settings or {}
 
 
-def describe_init(path: PathArg | None, model: Recognizer | None) -> Record | None:
+def describe_init(path: PathArg | None, model: TrainedModel | None) -> Record | None:
     if path is None or model is None:
         return None
     weights = hashlib.sha256()

@@ -12,9 +12,10 @@ import torch
 from pyg_skeleton._utils.classes import numbered
 from pyg_skeleton.data import SkeletonData
 from pyg_skeleton.datasets import Splits
+from pyg_skeleton.datasets.events import Recordings
 from pyg_skeleton.datasets.hashes import Hashes
-from pyg_skeleton.datasets.holdout import hold_out
 from pyg_skeleton.datasets.selection import Selection
+from pyg_skeleton.prediction.model import TrainedModel
 from pyg_skeleton.prediction.recognizer import Recognizer
 from pyg_skeleton.runs.folder import Names
 from pyg_skeleton.runs.member import Member
@@ -54,11 +55,11 @@ class RunData:
 
     @classmethod
     def of(
-        cls, data: Splits, share: float, init: Recognizer | None, stored: Names | None
+        cls, data: Splits, share: float, init: TrainedModel | None, stored: Names | None
     ) -> Self:
         """If the data has no validation split, ``share`` of the training clips become
         one; or those that a ``stored`` split names."""
-        if len(data.classes) < 2:
+        if len(data.classes) < 2 and not data.has_events:
             raise ValueError(f"Training needs two classes or more (got {data.classes})")
         own = getattr(data.train, "classes", [])
         # Names that the user gives for as many classes stand for the data set's own.
@@ -67,9 +68,8 @@ class RunData:
         )
         if not own and data.classes == numbered(len(data.classes)):
             matched = len(data.classes)
-        splits = {
-            key: Selection.of(clips, matched) for key, clips in data.present.items()
-        }
+        kind = Recordings if data.has_events else Selection
+        splits = {key: kind.of(clips, matched) for key, clips in data.present.items()}
         augmentation = _augmentation(splits)
         splits = {name: replace(own, transform=None) for name, own in splits.items()}
         hashes = {name: split.hashes() for name, split in splits.items()}
@@ -82,14 +82,7 @@ class RunData:
         if share and "validation" not in splits:
             whole, theirs = splits["train"], hashes["train"]
             if stored is None:
-                out = hold_out(
-                    whole.y.tolist(),
-                    whole.subjects(),
-                    theirs,
-                    share,
-                    0,
-                    whole.are_stills,
-                )
+                out = whole.hold_out(theirs, share)
                 held, gap = out.held, out.gap
                 record["held_out"] = out.method(getattr(data.train, "group", "subject"))
                 notes.append(
@@ -114,7 +107,7 @@ class RunData:
         fingerprint = hashlib.sha256(ascii(data.classes).encode())
         for name, split in splits.items():
             split.check_trained_in(splits["train"], data.classes)
-            fingerprint.update(hashes[name].clips.tobytes() + split.y.tobytes())
+            fingerprint.update(hashes[name].clips.tobytes() + split.truth)
         record["clips"] = {name: len(split) for name, split in splits.items()}
         record["sha256"] = fingerprint.hexdigest()
         if init is not None:
@@ -134,11 +127,17 @@ class RunData:
     def recognizer(self, member: Member) -> Recognizer:
         clips = self.splits["train"].sample(CLIPS_MEASURED)
         window = statistics.median_high(clip.num_frames for clip in clips)
-        dimensions, seen = clips[0].x.size(-1), torch.from_numpy(self.seen)
+        seen = torch.from_numpy(self.seen)
         profile = (
             replace(self.profile, sizes=None) if member.ignores_unit else self.profile
         )
-        return Recognizer([member], self.classes, dimensions, window, seen, profile)
+        return Recognizer(
+            [member], self.classes, self.dimensions, window, seen, profile
+        )
+
+    @cached_property
+    def dimensions(self) -> int:
+        return self.splits["train"].sample(1)[0].x.size(-1)
 
     def duration(self, min_confidence: float) -> Duration:
         return Duration.of(self.splits["train"].sample(CLIPS_MEASURED), min_confidence)

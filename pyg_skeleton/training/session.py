@@ -13,9 +13,10 @@ from pyg_skeleton._utils.files import PathArg
 from pyg_skeleton.datasets import Splits
 from pyg_skeleton.datasets.folds import FoldCount
 from pyg_skeleton.models import NETWORKS
-from pyg_skeleton.prediction.recognizer import Recognizer
+from pyg_skeleton.prediction.model import TrainedModel
 from pyg_skeleton.runs.folder import VERSION_1_RECIPE, Run
 from pyg_skeleton.training.custom import Callback, Custom, Loss, OptimizerArg
+from pyg_skeleton.training.detection import recipe_for
 from pyg_skeleton.training.job import Job
 from pyg_skeleton.training.processes import Processes
 from pyg_skeleton.training.recipe import Recipe
@@ -46,7 +47,8 @@ def train(
     """Trains by a recipe, and writes a run folder.
 
     Args:
-        data: Raw clips, or a path for :meth:`Splits.open`.
+        data: Raw clips, or a path for :meth:`Splits.open`. A list of events trains a
+            detector.
         out: The run folder.
         recipe: A recipe, its name or its file. (default: ``Recipe()``, or when
             resuming, the run's)
@@ -90,7 +92,7 @@ def train(
     if stored.get("version") == 1:
         recipe = replace(recipe, **VERSION_1_RECIPE)
     init = init or init_path(stored)
-    source = None if init is None else Recognizer.load(init)
+    source = None if init is None else TrainedModel.load(init)
     if source is not None:  # Settings that were not given follow its network.
         network = NETWORKS.name_of(source.members[0].network)
         recipe = replace(recipe, network=network, members=())
@@ -98,6 +100,12 @@ def train(
         data = open_as_run(data, stored, fallback=source and source.reading, **options)
     elif options:
         raise TypeError(f"{list(options)} are for a path, and the data is open already")
+    if source is not None and (source.kind == "detector") != data.has_events:
+        needs = "clips" if data.has_events else "a list of events"
+        raise ValueError(
+            f"{init} is a {source.kind}, and can be fine-tuned on {needs} alone"
+        )
+    recipe = recipe_for(recipe, data.has_events)
     before = Study(**stored.get("study", {}))
     study = Study(
         before.repeats if repeats is None else repeats,

@@ -61,7 +61,7 @@ class TrainingStep:
 
     def __call__(self, inputs: Inputs, share: float, *rows: Tensor) -> Tensor:
         """Steps at this share of the highest learning rate. Returns the batch's summed
-        loss, correct clips and clips, on the device. A teacher needs ``rows``."""
+        loss, correct labels and labels, on the device. A teacher needs ``rows``."""
         for group, peak in zip(self.optimizer.param_groups, self.peaks, strict=True):
             if isinstance(group["lr"], Tensor):
                 group["lr"].fill_(share * peak)
@@ -76,6 +76,7 @@ class TrainingStep:
     ) -> Tensor:
         with torch.autocast(x.device.type, torch.bfloat16, enabled=self.bfloat16):
             logits = self.model(x, person_batch, len(y))
+        logits, y = logits.flatten(0, -2), y.flatten()  # A detector labels frames.
         loss = (self.custom.loss or self._cross_entropy)(logits.float(), y).mean()
         self.optimizer.zero_grad()  # A recording that failed can have left some.
         total = loss

@@ -11,11 +11,16 @@ from pyg_skeleton._utils.files import PathArg
 from pyg_skeleton.datasets import Splits
 from pyg_skeleton.datasets.annotated import AnnotatedDataset
 from pyg_skeleton.datasets.dataset import Clips
+from pyg_skeleton.datasets.events import find_event_list
 from pyg_skeleton.datasets.hashes import Hashes
+from pyg_skeleton.io import read_recording
 from pyg_skeleton.io.finding import some_of
-from pyg_skeleton.prediction.recognizer import Recognizer
+from pyg_skeleton.prediction import Detector
+from pyg_skeleton.prediction.model import TrainedModel
+from pyg_skeleton.runs.event_scores import EventScores
 from pyg_skeleton.runs.folder import Names, Run
 from pyg_skeleton.training import version_1
+from pyg_skeleton.training.evaluation import evaluate_events, timeline_of
 
 
 def open_as_run(path: PathArg, settings: dict[str, Any], **options: Any) -> Splits:
@@ -23,6 +28,7 @@ def open_as_run(path: PathArg, settings: dict[str, Any], **options: Any) -> Spli
     source = settings.get("data", {})
     if settings.get("version") == 1:
         source = source | version_1.roles(Path(path).expanduser(), settings)
+        source["events"] = "ignore"
         options["fallback"] = version_1.reading(settings)
     return Splits.open_as(path, source, **options)
 
@@ -60,7 +66,7 @@ def as_stored(data: Splits, names: Names, settings: dict[str, Any]) -> Splits:
 
 
 def open_for_model(
-    path: PathArg, model: PathArg, recognizer: Recognizer, **options: Any
+    path: PathArg, model: PathArg, recognizer: TrainedModel, **options: Any
 ) -> Splits:
     """Labelled clips to score a model on, read as its training files were.
 
@@ -74,7 +80,11 @@ def open_for_model(
         Path(path).expanduser().resolve()
     )
     options["fallback"] = recognizer.reading
+    if not (is_same or options.get("events")):
+        options["events"] = "detect" if recognizer.kind == "detector" else None
     data = open_as_run(path, settings if is_same else {}, **options)
+    if data.has_events and recognizer.kind != "detector":
+        data = open_as_run(path, {}, **options | {"events": "cut"})
     if not isinstance(data.train, AnnotatedDataset):
         return data
     if not data.has_made_split:
@@ -101,6 +111,20 @@ def open_for_model(
     train = whole.index_select(np.flatnonzero(seen)) if is_known else whole
     description = f"{Path(path).name}, {method}"
     return replace(data, train=train, test=test, description=description, notes=notes)
+
+
+def score_file(
+    path: Path, model: PathArg, detector: Detector, split: str, **options: Any
+) -> EventScores:
+    """A detector's events in a split of a list, or in one recording with no labels."""
+    if find_event_list(path, "detect"):
+        data = open_for_model(path, model, detector, **options)
+        return evaluate_events(detector, data[split])
+    recording = read_recording(path, fallback=detector.reading, **options)
+    none = np.zeros((0, 3), int)
+    return EventScores(
+        [timeline_of(detector, path.stem, recording, none, True)], detector.classes
+    )
 
 
 def _with_validation(data: Splits, names: Names, settings: dict[str, Any]) -> Splits:

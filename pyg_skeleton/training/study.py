@@ -60,12 +60,17 @@ class Study:
 
 def finish_study(run: Run) -> None:
     """Writes the mean and the spread of the runs' figures."""
-    keys = "accuracy", "mean_class_accuracy", "clips", "seconds", "data"
     metrics = {part.path.name: part.metrics for part in run.parts}
-    accuracies = [own["accuracy"] for own in metrics.values()]
+    keys, main = (
+        ("accuracy", "mean_class_accuracy", "clips", "seconds", "data"),
+        "accuracy",
+    )
+    if "f1@50" in next(iter(metrics.values())):
+        keys, main = ("f1@50", "accuracy", "events", "seconds", "data"), "f1@50"
+    values = [own[main] for own in metrics.values()]
     figures = {
-        "accuracy": statistics.mean(accuracies),
-        "spread": statistics.stdev(accuracies),
+        main: statistics.mean(values),
+        "spread": statistics.stdev(values),
         "seconds": sum(own["seconds"] for own in metrics.values()),
         "runs": {name: {k: own[k] for k in keys} for name, own in metrics.items()},
     }

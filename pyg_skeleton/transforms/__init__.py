@@ -21,7 +21,7 @@ from pyg_skeleton.transforms.spatial import (
     NormalizeRange,
     NormalizeScale,
 )
-from pyg_skeleton.transforms.streams import STREAMS, Streams
+from pyg_skeleton.transforms.streams import STREAMS, CausalStreams, Streams
 from pyg_skeleton.transforms.temporal import (
     Crop,
     DropEmptyFrames,
@@ -36,6 +36,7 @@ from pyg_skeleton.transforms.temporal import (
 __all__ = [
     "STREAMS",
     "AlignAxes",
+    "CausalStreams",
     "Center",
     "Compose",
     "ConvertLayout",

@@ -60,8 +60,7 @@ class Duration:
         return self.measure(clip.dense_confidence(), clip.clip_shape.rate)
 
     def _log(self, confidence: Tensor, rate: Rate | None) -> Tensor:
-        step, fps = rate or (self.step, self.fps)
-        pace = step / self.step * (self.fps / fps if fps and self.fps else 1)
+        pace = Rate(self.step, self.fps).over(rate) if rate else 1
         seen = (confidence * (confidence >= self.min_confidence)).sum((0, 2)).sign()
         return (seen.sum().clamp(min=1) * (pace / self.frames)).log()
 

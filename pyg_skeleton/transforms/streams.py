@@ -1,4 +1,7 @@
+from dataclasses import dataclass
+
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from pyg_skeleton.layout import Layout
@@ -6,6 +9,8 @@ from pyg_skeleton.transforms.base import Nodes, SkeletonTransform, zero_missing
 from pyg_skeleton.transforms.temporal import Length, take_frames
 
 STREAMS = ("joint", "bone", "joint_motion", "bone_motion")
+MAX_BONES = 20.0
+"""A longer distance, in bones, is a glitch of tracking, and is cut off."""
 
 
 class Streams(SkeletonTransform):
@@ -55,6 +60,37 @@ class Streams(SkeletonTransform):
 
     def __repr__(self) -> str:
         return f"{self.__class__.__name__}({', '.join(map(repr, self.names))})"
+
+
+@dataclass
+class CausalStreams(SkeletonTransform):
+    """All four streams, each frame's from that frame and the one before it alone.
+
+    Joints count from the mean of their pose, and the unit is the pose's mean bone. So
+    it does not matter where a person is, or how far from the camera. Motion is this
+    frame minus the one before. A pose that has no size is missing.
+    """
+
+    role = "scale"
+
+    def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
+        seen, parents = confidence.sign().unsqueeze(-1), layout.parents.to(x.device)
+        mean = x.sum(-2, keepdim=True) / seen.sum(-2, keepdim=True).clamp(min=1)
+        joints, both = (x - mean) * seen, seen * seen.index_select(-2, parents)
+        bones = (x - x.index_select(-2, parents)) * both
+        lengths = (bones if layout.bones else joints).norm(dim=-1, keepdim=True)
+        total = lengths.sum(-2, keepdim=True)
+        scale = lengths.sign().sum(-2, keepdim=True) / total.clamp(min=1e-20)
+
+        now = torch.cat([x, bones], -1)
+        known = torch.cat([seen.expand_as(x), both.expand_as(x)], -1)
+        motion = (now - _previous(now)) * known * _previous(known)
+        streams = torch.cat([joints, bones, motion], -1) * scale
+        return streams.clamp(-MAX_BONES, MAX_BONES), confidence * scale[..., 0].sign()
+
+
+def _previous(x: Tensor) -> Tensor:
+    return F.pad(x, (0, 0, 0, 0, 1, 0))[..., :-1, :, :]
 
 
 def _bones(x: Tensor, confidence: Tensor, parents: Tensor) -> Nodes:

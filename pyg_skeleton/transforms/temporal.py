@@ -41,7 +41,7 @@ def _only_first(x: Tensor, confidence: Tensor, count: Length) -> Nodes:
     return zero_missing(x, confidence * is_own[..., None, :, None])
 
 
-def _between(
+def between(
     x: Tensor, confidence: Tensor, before: Tensor, after: Tensor, share: Tensor
 ) -> Nodes:
     """Interpolates between frames. A joint that is missing in either is missing."""
@@ -125,7 +125,7 @@ class Resample(_ToLength):
         position = (self._moments(length) - unit // 2).clamp(min=0)
         position = position.clamp(max=(length - 1) * unit)
         nearest = position // unit, (position + unit - 1) // unit
-        return *_between(
+        return *between(
             x, confidence, *nearest, (position % unit).to(x) / unit
         ), self.num_frames
 
@@ -165,7 +165,7 @@ class RandomWarp(_ByPosition):
         sizes = uniform(-self.amount, self.amount, *length.shape, 2) / waves
         time = time + (sizes * (time.unsqueeze(-1) * waves).sin()).sum(-1)
         at = time.clamp(0, 1) * last
-        return *_between(x, confidence, at.long(), at.ceil().long(), at.frac()), length
+        return *between(x, confidence, at.long(), at.ceil().long(), at.frac()), length
 
 
 @dataclass

@@ -162,3 +162,8 @@ def test_an_ensemble_is_one_model_file(tmp_path):
     np.testing.assert_allclose(
         evaluate(model, data.test, log=False).values, mean, atol=1e-4
     )
+
+
+def test_another_network_has_its_own_steps_at_any_length():
+    usual = Recipe(network="gstn").steps
+    assert Recipe().changed(network="gstn", frames=8).steps == usual != Recipe().steps

@@ -23,28 +23,33 @@ class FreshlyFrozen:
     """Calls a frozen copy of a network, which is made anew if the network has changed.
     Inputs go to the network's device and type. ``without`` names a module to skip."""
 
-    def __init__(self, network: Module, without: str = "") -> None:
-        self.network, self.without = network, without
+    def __init__(
+        self, network: Module, without: str = "", dtype: torch.dtype | None = None
+    ) -> None:
+        self.network, self.without, self.dtype = network, without, dtype
         self.latest: _Copy | None = None
 
     def __call__(self, x: Tensor, person_batch: Tensor, batch_size: int) -> Tensor:
+        like = next(self.network.parameters())
+        return self.current()(x.to(like), person_batch.to(like.device), batch_size)
+
+    def current(self) -> Frozen:
         structure, tensors = _survey(self.network)
         copy = self.latest
         if not copy or copy.structure != structure or copy.values != copy.measure():
             measure = _meter(tensors)
             copy = self.latest = _Copy(self._freeze(), structure, measure, measure())
-        like = next(self.network.parameters())
-        return copy.frozen(x.to(like), person_batch.to(like.device), batch_size)
+        return copy.frozen
 
     def _freeze(self) -> Frozen:
         network = self.network
         if self.without:
             network = shallow_copy(network)
             network._modules = network._modules | {self.without: Identity()}
-        return freeze(network)
+        return freeze(network, self.dtype)
 
     def __reduce__(self) -> tuple:
-        return FreshlyFrozen, (self.network, self.without)
+        return FreshlyFrozen, (self.network, self.without, self.dtype)
 
 
 def _survey(network: Module) -> tuple[list, list[Tensor]]:

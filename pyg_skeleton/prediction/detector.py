@@ -46,6 +46,9 @@ class Detector(TrainedModel):
     """
 
     kind = "detector"
+    _live: "_Stream | None"
+    _first_poses: list[Arrays] | None
+    """Those of a live feed, until they have been compared with the training ones."""
 
     def __init__(
         self,
@@ -86,7 +89,7 @@ class Detector(TrainedModel):
     def label(self) -> str | None:
         """The class of the live event that is going on, as far as it has shown, or
         ``None``. It lags by :attr:`look_ahead` frames."""
-        number = self._live and self._live.decoder.label
+        number = self._live.decoder.label if self._live else None
         return None if number is None else self.classes[number]
 
     def detect(
@@ -129,12 +132,14 @@ class Detector(TrainedModel):
     ) -> list[Event]:
         """:meth:`detect` for what a reader gives. ``warn`` is whether to warn of a
         :meth:`mismatch`."""
+        x: np.ndarray
+        seen: np.ndarray
         if isinstance(recording, Recording):
             x, seen, frames = recording.x, recording.confidence, recording.frames
             rate = Rate(frames.step, recording.fps)
         else:
             tensors = recording.dense(), recording.dense_confidence()
-            x, seen = (own.detach().cpu().numpy() for own in tensors)
+            x, seen = (np.asarray(own.detach().cpu()) for own in tensors)
             frames, rate = range(x.shape[1]), recording.clip_shape.rate or self.rate
         if not len(x):
             return []
@@ -180,8 +185,8 @@ class Detector(TrainedModel):
                 "This detector's training files had no frame rate to match"
             )
         self._live_rate = Rate(1, fps) if fps else self.rate
-        self._live: _Stream | None = None
-        self._first_poses: list[Arrays] | None = []
+        self._live = None
+        self._first_poses = []
 
     def scorer(self) -> FrameScorer:
         """The frozen network, with all that goes before and after it for a frame."""

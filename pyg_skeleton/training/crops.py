@@ -1,5 +1,6 @@
 """What a detector learns from: random stretches of recordings, labelled by frame."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -20,6 +21,9 @@ from pyg_skeleton.transforms.temporal import between
 SPEED, WARP = 1.4, 1.4
 """A crop plays up to this much faster or slower, and its parts again by the second."""
 WARP_KNOTS = 6
+SHUFFLED = 0.5
+"""In this share of crops the events come in another order, so that a scripted order
+is not learned in place of the actions."""
 
 
 class Crops(Dataset):
@@ -51,44 +55,67 @@ class Crops(Dataset):
     def __getitem__(self, task: Task) -> Inputs:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(task.seed)
-            crops = list(map(self._crop, *self._places(task)))
+            rng = np.random.default_rng(task.seed)
+            crops = [self._crop(rng, *place) for place in self._places(task.rows, rng)]
             clips = through_all(self.steps, [clip for clip, _ in crops])
         people = torch.tensor([len(clip.x) for clip in clips])
         x, y = torch.cat([c.x for c in clips]), torch.stack([y for _, y in crops])
         return Inputs(x, torch.repeat_interleave(people), y)
 
-    def _places(self, task: Task) -> tuple[list[int], np.ndarray, np.ndarray]:
+    def _places(self, rows: np.ndarray, rng: np.random.Generator) -> Iterator[tuple]:
         """Each crop's recording, its middle, and its frames' offsets from that."""
-        rng, (wholes, events) = np.random.default_rng(task.seed), self.spans
-        count, lengths = len(task.rows), wholes[:, 2]
+        wholes, events = self.spans
+        count, lengths = len(rows), wholes[:, 2]
         anywhere = rng.choice(wholes, count, p=lengths / lengths.sum())
-        spans = np.where(task.rows[:, None] % 2, rng.choice(events, count), anywhere)
+        spans = np.where(rows[:, None] % 2, rng.choice(events, count), anywhere)
         knots = WARP ** (2 * torch.rand(count, 1, WARP_KNOTS) - 1)
-        speeds = F.interpolate(knots, self.frames, mode="linear", align_corners=True)
+        speeds = F.interpolate(
+            knots, self.delay + self.frames, mode="linear", align_corners=True
+        )
         times = speeds[:, 0].numpy().cumsum(1) * SPEED ** rng.uniform(-1, 1, (count, 1))
         offsets = times - times[:, -1:] * rng.uniform(0.25, 0.75, (count, 1))
-        return spans[:, 0].tolist(), rng.uniform(spans[:, 1], spans[:, 2] - 1), offsets
+        middles = rng.uniform(spans[:, 1], spans[:, 2] - 1)
+        return zip(spans[:, 0].tolist(), middles, offsets, strict=True)
 
     def _crop(
-        self, row: int, middle: float, offsets: np.ndarray
+        self, rng: np.random.Generator, row: int, middle: float, offsets: np.ndarray
     ) -> tuple[Dense, Tensor]:
-        whole = self.recordings[row]
+        whole, events = self.recordings[row], self.events[row]
         at = middle + offsets * Rate(whole.frames.step, whole.fps).over(self.rate)
-        earlier = at[0] - (at[1] - at[0]) * np.arange(self.delay, 0, -1)
-        labels = _labels(self.events[row], np.r_[earlier, at].round())
-        is_inside = (at >= 0) & (at <= len(whole.frames) - 1)
-        at = at.clip(0, len(whole.frames) - 1)
-        part = slice(first := int(at[0]), int(at[-1]) + 2)
-        x, seen = (torch.tensor(own[:, part]) for own in (whole.x, whole.confidence))
-        place = torch.from_numpy(at - first)
-        x, seen = between(x, seen, place.long(), place.ceil().long(), place.frac())
-        inside = torch.from_numpy(is_inside)[:, None]
-        clip = Dense(x * inside[..., None], seen * inside, whole.layout)
-        return clip, torch.from_numpy(labels[: self.frames]).long()
+        if len(events) > 1 and rng.random() < SHUFFLED:
+            at = _shuffled(at, middle, events, len(whole.frames), rng)
+        labels, at = _labels(events, at[: self.frames].round()), at[self.delay :]
+        inside = at.clip(0, len(whole.frames) - 1)
+        frames = np.c_[np.floor(inside), np.ceil(inside)].astype(int).ravel()
+        x = torch.from_numpy(whole.x[:, frames])
+        seen = torch.from_numpy(
+            whole.confidence[:, frames] * (at == inside).repeat(2)[:, None]
+        )
+        before, shares = torch.arange(0, len(frames), 2), torch.from_numpy(inside % 1)
+        clip = Dense(*between(x, seen, before, before + 1, shares), whole.layout)
+        return clip, torch.from_numpy(labels).long()
 
     def __getstate__(self) -> dict:
         # A loader's workers map the store themselves.
         return {key: own for key, own in vars(self).items() if key != "recordings"}
+
+
+def _shuffled(
+    at: np.ndarray,
+    middle: float,
+    events: np.ndarray,
+    length: int,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """The frames ``at``, as if the recording were cut between its events, and the
+    pieces on either side of the ``middle`` one were drawn at random."""
+    cuts = np.r_[0, (events[:-1, 2] + events[1:, 1]) // 2, length] - 0.5
+    pieces = rng.integers(len(events), size=2 * (side := len(at) // 4) + 1)
+    pieces[side] = np.searchsorted(cuts, middle) - 1
+    shifts = np.diff(cuts)[pieces].cumsum()
+    ends = shifts - shifts[side] + cuts[pieces[side] + 1]
+    now = np.searchsorted(ends, at).clip(max=2 * side)
+    return at - ends[now] + cuts[pieces[now] + 1]
 
 
 def _labels(events: np.ndarray, frames: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import runpy
 
 import numpy as np
 import pytest
@@ -10,12 +11,12 @@ from pyg_skeleton import Detector
 from pyg_skeleton.cli import main
 from pyg_skeleton.io import from_frames
 from pyg_skeleton.prediction import MismatchWarning
-from pyg_skeleton.prediction.events import Decoder, Thresholds
 from pyg_skeleton.runs.folder import Run
 from pyg_skeleton.training import Callback, Recipe, train
 from tests import actors
 from tests.events import made
 from tests.helpers import on_cpu_only
+from tests.test_docs import ROOT
 
 TINY = {"epochs": 1, "widths": (4, 8), "batch_size": 2, "frames": 16}
 
@@ -131,14 +132,11 @@ def test_onnx_gives_the_same_events(cli, run, tmp_path):
             None, {"keypoints": slots, "confidence": np.ones_like(slots[..., 0])}
         )
 
-    classes, phases = outputs(x)
-    active = classes.sum(1, keepdims=True)
-    grid = (classes[:, :, None] * (phases / active)[:, None]).reshape(len(x), -1)
-    found = Decoder(2, Thresholds(**about["thresholds"])).push(np.c_[1 - active, grid])
+    example = runpy.run_path(str(ROOT / "examples" / "detect_onnx.py"))
+    found = list(example["find_events"](tmp_path / "detector.onnx", x))
     expected = Detector.load(run).detect(x)
-    assert [(e.start, e.stop - 1) for e in found] == [
-        (e.first_frame, e.last_frame) for e in expected
-    ]
+    assert found == [(e.label, e.first_frame, e.last_frame) for e in expected] != []
+    classes, _ = outputs(x)
     window = x[120 - about["look_back"] : 121 + about["look_ahead"]]
     assert np.allclose(outputs(window)[0][about["look_back"]], classes[120], atol=1e-5)
 

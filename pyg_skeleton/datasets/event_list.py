@@ -1,7 +1,6 @@
 """A list of when things happened: its rows, and the frames that each one covers."""
 
 import math
-import re
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
@@ -182,7 +181,7 @@ def _limits(columns: list[Column], row: int, line: int) -> tuple[float, float, b
         text = column.values[row]
         unit = 1.0 if ":" in text else units[plain(column.name)]
         value = whole_number(text) if unit is None else seconds([text])[0] * unit
-        if value is None or not re.fullmatch(r"[0-9:.,e+]+", text) or not value < 1e12:
+        if value is None or not 0 <= value < 1e12 or text.startswith("-"):
             wanted = (
                 "a time"
                 if unit

@@ -40,10 +40,10 @@ class CausalGCN(Module):
         layout: Layout,
         num_classes: int,
         in_channels: int = 3,
-        widths: Sequence[int] = (16, 96),
+        widths: Sequence[int] = (32, 96),
         depth: int = 5,
         delay: int = 8,
-        dropout: float = 0.0,
+        dropout: float = 0.1,
     ) -> None:
         super().__init__()
         if len(widths) != 2 or not 0 < depth <= MAX_DEPTH or not 0 <= delay < MAX_DELAY:

@@ -17,6 +17,7 @@ from pyg_skeleton.transforms import (
     DropEmptyFrames,
     NormalizeScale,
     RandomCrop,
+    RandomDrift,
     RandomDropJoints,
     RandomScale,
     RandomShear,
@@ -72,10 +73,10 @@ FOR_OTHER_NETWORKS: dict[str, Any] = {
 }
 _FOR_THE_DETECTOR: dict[str, Any] = _FOR_THE_DEFAULT | {
     "frames": 128,
-    "steps": (RandomShear(0.15), RandomDropJoints(0.05)),
-    "turn": 20.0,
-    "tilt": 10.0,
-    "roll": 10.0,
+    "steps": (RandomShear(0.25), RandomDrift(0.1), RandomDropJoints(0.1)),
+    "turn": 30.0,
+    "tilt": 15.0,
+    "roll": 15.0,
     "distillation": 0.0,
 }
 _BY_NETWORK: Any = None

@@ -4,6 +4,7 @@ from torch_geometric.transforms import Compose
 
 from pyg_skeleton.transforms.augment import (
     Flip,
+    RandomDrift,
     RandomDropJoints,
     RandomFlip,
     RandomRotate,
@@ -50,6 +51,7 @@ __all__ = [
     "NormalizeRange",
     "NormalizeScale",
     "RandomCrop",
+    "RandomDrift",
     "RandomDropJoints",
     "RandomFlip",
     "RandomResample",

@@ -17,6 +17,7 @@ from pyg_skeleton.transforms.base import (
     require_coordinates,
     zero_missing,
 )
+from pyg_skeleton.transforms.spatial import body_size
 
 
 def uniform(low: float, high: float, *shape: int) -> Tensor:
@@ -81,6 +82,25 @@ class RandomShear(SkeletonTransform):
         require_coordinates(self, x, 2, 3)
         change = uniform(-self.amount, self.amount, *x.shape[:-4], *[x.size(-1)] * 2)
         return _times(x, torch.eye(x.size(-1)) + change), confidence
+
+
+@dataclass
+class RandomDrift(SkeletonTransform):
+    """Moves a clip along at a steady speed, as if the people or the camera walked.
+
+    Args:
+        speed: The highest along each axis, in the sizes of :class:`NormalizeScale` a
+            frame. Most draws are far slower.
+    """
+
+    speed: float = 0.1
+    is_random = True
+
+    def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
+        draws = uniform(-1, 1, *x.shape[:-4], 1, 1, 1, x.size(-1)) ** 3
+        time = torch.arange(x.size(-3)).view(-1, 1, 1)
+        way = (self.speed * draws * time).to(x) * body_size(x, confidence)
+        return zero_missing(x + way, confidence)
 
 
 @dataclass

@@ -80,11 +80,7 @@ class NormalizeScale(SkeletonTransform):
     role = "scale"
 
     def apply(self, x: Tensor, confidence: Tensor, layout: Layout) -> Nodes:
-        seen = confidence.sign().unsqueeze(-1)
-        count = seen.sum(-2, keepdim=True)
-        offset = (x - x.sum(-2, keepdim=True) / count.clamp(min=1)) * seen
-        total = offset.square().sum((*_CLIP, -1), keepdim=True)
-        size = (total / count.sum(_CLIP, keepdim=True).clamp(min=1)).sqrt()
+        size = body_size(x, confidence)
         return x / size.where(size > _TINY, 1), confidence
 
 
@@ -99,6 +95,14 @@ class NormalizeRange(SkeletonTransform):
         radius = (high - low) / 2
         scaled = (x - (high + low) / 2) / radius.where(radius > _TINY, 1)
         return zero_missing(scaled, confidence)
+
+
+def body_size(x: Tensor, confidence: Tensor) -> Tensor:
+    seen = confidence.sign().unsqueeze(-1)
+    count = seen.sum(-2, keepdim=True)
+    offset = (x - x.sum(-2, keepdim=True) / count.clamp(min=1)) * seen
+    total = offset.square().sum((*_CLIP, -1), keepdim=True)
+    return (total / count.sum(_CLIP, keepdim=True).clamp(min=1)).sqrt()
 
 
 def seen_range(x: Tensor, confidence: Tensor) -> tuple[Tensor, Tensor]:

@@ -209,3 +209,13 @@ def test_what_does_not_suit_events_is_refused(cli, run, trained, listed, tmp_pat
     assert "needs a recognizer" in cli(
         "plot", "bones", run, listed, "--out", tmp_path / "a.png", status=1
     )
+
+
+def test_long_stretches_with_nobody_train(tmp_path):
+    x, events = made.recording(0)
+    actors.save(tmp_path / "a", np.concatenate([x, np.full((9000, 17, 2), np.nan)]))
+    rows = [f"a.npy,{label},{first},{last}" for label, first, last in events]
+    (tmp_path / "events.csv").write_text("\n".join(["path,label,start,end", *rows]))
+    changes = TINY | {"batch_size": 1}
+    run = train(tmp_path, tmp_path / "run", layout="coco17", changes=changes, log=False)
+    assert run.history[0]["accuracy"] > 0.5

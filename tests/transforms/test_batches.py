@@ -29,7 +29,7 @@ FIXED = [
 RANDOM = [
     *(T.RandomRotate(30), T.RandomScale((0.5, 2)), T.RandomShear(0.3), T.RandomFlip()),
     *(T.RandomCrop(5), T.RandomCrop((0.3, 0.8)), T.RandomResample(4)),
-    *(T.RandomWarp(), T.RandomDropJoints(0.3)),
+    *(T.RandomWarp(), T.RandomDropJoints(0.3), T.RandomDrift()),
 ]
 
 

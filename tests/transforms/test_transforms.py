@@ -328,3 +328,13 @@ def test_joints_are_dropped_for_a_whole_clip_but_never_all():
     assert out.equal(kept.unsqueeze(-1).expand_as(x))
     assert kept.any(-1).all()
     assert kept.mean() == pytest.approx(0.8, abs=0.02)
+
+
+def test_a_drift_moves_all_joints_alike_at_a_steady_speed():
+    x = torch.tensor([[-2.0, 0], [2, 0]]).expand(500, 1, 4, 2, 2)
+    moved = T.RandomDrift(0.1).apply(x, torch.ones(500, 1, 4, 2), CHAIN)[0] - x
+    speed = moved[:, :, 1:2, :1]
+    torch.testing.assert_close(
+        moved, (speed * torch.arange(4).view(4, 1, 1)).expand_as(x)
+    )
+    assert 0.19 < speed.abs().max() <= 0.2  # The size is 2.

@@ -41,6 +41,9 @@ def test_update(race, depth):
             lambda: [scorer(x, seen) for _ in range(20)]
         ),
         "`update`": updates(detector, frames),
+        "`detect` on that window": lambda: [
+            detector.detect(frames[:length]) for _ in range(20)
+        ],
     }
     case = {"kind": "pair", "title": f"20 live frames of a detector of depth {depth}"}
     race(contestants, case, seconds=4, memory=False)

@@ -93,6 +93,8 @@ def ablation(figures):
         the combinations that have it, less that of the others, with its standard
         error."""),
         table(["Part", "Effect, in points"], rows),
+        prose("""
+        An effect of less than twice its standard error could be chance."""),
     ]
 
 
@@ -118,7 +120,7 @@ def introduction():
         by view or subject where there is one. None of their settings depends on which
         set it is. An earlier form of `default` was scored on the test splits once, and
         its gap on NW-UCLA led to a further search on validation clips, so its figures
-        may be slightly optimistic."""),
+        may be slightly optimistic. `accurate` was scored once."""),
     ]
 
 

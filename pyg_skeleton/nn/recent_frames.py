@@ -46,8 +46,8 @@ class RecentFrames(Module):
         to the next call. Before the very first frame, that frame is repeated."""
         require_time_axis(x, "RecentFrames")
         frames = with_past(x, self.history, memory, self)
-        starts = range(0, self.history + 1, self.dilation)
-        return torch.cat([frames.narrow(1, at, x.size(1)) for at in starts], -1)
+        starts = range(0, self.history, self.dilation)
+        return torch.cat([frames.narrow(1, at, x.size(1)) for at in starts] + [x], -1)
 
     def extra_repr(self) -> str:
         return f"kernel_size={self.kernel_size}, dilation={self.dilation}"

@@ -19,17 +19,19 @@ def compute_dtype(x: Tensor) -> torch.dtype:
     return torch.get_autocast_dtype(device)
 
 
-def on_onednn(x: Tensor) -> bool:
-    """Whether oneDNN convolves ``x`` eagerly, which the fast paths are tuned for.
+def is_eager(x: Tensor) -> bool:
+    """Whether ``x`` has values, and no compiler, exporter or function transform is at
+    work. Those refuse recomputation or custom gradients, and get the plain path."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or x.is_meta:
+        return False
+    return x.numel() > 0 and not torch._C._are_functorch_transforms_active()
 
-    Other devices and dtypes, compilers and exporters get the plain path.
-    """
-    if not x.is_cpu or torch.compiler.is_compiling() or torch.jit.is_tracing():
+
+def on_onednn(x: Tensor) -> bool:
+    """Whether oneDNN convolves ``x`` eagerly, which the fast paths are tuned for."""
+    if not x.is_cpu or x.dtype == torch.float64 or not is_eager(x):
         return False
-    if torch._C._are_functorch_transforms_active():  # They refuse recomputation.
-        return False
-    enabled = bool(torch.backends.mkldnn.enabled) and x.numel() > 0
-    return enabled and compute_dtype(x) in _onednn_dtypes()
+    return bool(torch.backends.mkldnn.enabled) and compute_dtype(x) in _onednn_dtypes()
 
 
 def chunk_size(x: Tensor, growth: float) -> int:

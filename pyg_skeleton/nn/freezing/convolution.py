@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import Module
 
 from pyg_skeleton.nn.checks import require_time_axis
+from pyg_skeleton.nn.fast.backend import is_eager
 from pyg_skeleton.nn.fast.convolve import as_product, convolve
 from pyg_skeleton.nn.fast.mix import as_grid
 from pyg_skeleton.nn.fast.packed import PackedConv, can_pack
@@ -84,7 +85,7 @@ class Affine(Operator):
 
     def _unfused(self, function: Plan, shape: list[int]) -> Plan:
         def run(x: Tensor, *added: Tensor) -> Tensor:
-            out = function(as_grid(x)).view(shape)
+            out = function(x if x.dim() == 4 else as_grid(x)).view(shape)
             out = (out + added[0]).to(out.dtype) if added else out
             if self.slope is None:
                 return out
@@ -129,16 +130,14 @@ class Convolution(Affine):
         if self.stride > 1:
             shape[-3] = (shape[-3] + self.stride - 1) // self.stride
         weight, bias = self.tensors(int(x.size(-2)), x.dtype)
+        is_small = math.prod(shape[:-1]) * weight.numel() < MAX_PRODUCT
+        if grid.is_cpu and is_eager(grid) and x.itemsize > 2 and is_small:
+            product = as_product(weight, bias, grid.shape, self.stride, self.dilation)
+            return self._unfused(product, shape)
         if not can_pack(grid):
             return self._unfused(
                 lambda x: convolve(x, weight, bias, self.stride, self.dilation), shape
             )
-        if (
-            math.prod(shape[:-1]) * weight.numel() < MAX_PRODUCT
-            and x.dtype == torch.float32
-        ):
-            product = as_product(weight, bias, grid.shape, self.stride, self.dilation)
-            return self._unfused(product, shape)
         if self.dilation == 1 and spectral_pays(grid, weight, self.stride, True):
             spectral = self.spectral(*grid.shape[1:3], x.dtype)
             return self._unfused(lambda x: spectral(x).add_(bias), shape)

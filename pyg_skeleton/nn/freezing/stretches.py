@@ -42,13 +42,13 @@ class Stretch(Module):
         if is_fused := on_onednn(x):
             require_finite(x, *others)  # A fused ReLU would turn NaN into zero.
         if others or x.dim() != 4 or not (is_fused or x.is_cuda):
-            return self.operators(x, *others)
+            return self.operators.forward(x, *others)
         if x.is_cuda:
             return self.replay(x)
         size = x.shape[:3].numel() * self.width * x.itemsize
         groups = min(math.ceil(size / GROUP_BYTES), len(x))
         if groups == 1:
-            return self.operators(x)
+            return self.operators.forward(x)
         return torch.cat([self.operators(group) for group in x.tensor_split(groups)])
 
     def replay(self, x: Tensor) -> Tensor:

@@ -28,6 +28,8 @@ def events(scores: EventScores) -> Figure:
     )
     figure = new_figure(11, 1.3 + 0.45 * len(timelines) + 0.2 * (len(used) // 6))
     axes = figure.add_subplot(xlabel="seconds" if is_timed else "frame")
+    # Outlines part repetitions, but would blacken a crowded strip.
+    outline = 0.4 * all(len(own.found) + len(own.true) < 400 for own in timelines)
     places: dict[float, str] = {}
     for at, own in enumerate(timelines):
         unit, zero = (1 / (own.fps or 1), own.start) if is_timed else (1, 0)
@@ -45,7 +47,7 @@ def events(scores: EventScores) -> Figure:
                     if n == number
                 ]
                 axes.broken_barh(
-                    spans, (y, 0.34), linewidth=0.4, **_style(used, number)
+                    spans, (y, 0.34), linewidth=outline, **_style(used, number)
                 )
     names = [label(own.name) for own in timelines]
     axes.set_yticks(np.arange(len(names)) + (0.36 if has_truth else 0.17), names)

@@ -122,6 +122,8 @@ class Run:
         if not self.is_finished:
             raise FileNotFoundError(f"{self.path} holds no finished run")
         self.require_single()
+        if "events" in self.metrics:
+            raise ValueError(f"{self.path} is a detector's run, which scores no clips")
         path = self.path / SCORES[split]
         return Scores.load(path) if path.exists() else None
 

@@ -204,6 +204,7 @@ def test_what_does_not_suit_events_is_refused(cli, run, trained, listed, tmp_pat
             listed, tmp_path / "run", Recipe(steps=Recipe().steps[3:]), layout="coco17"
         )
     assert not (tmp_path / "run").exists()
+    assert "a detector's run" in cli("fuse", run, run, status=1)
     clips = trained.parent / "clips"
     assert "needs a list of events" in cli("evaluate", run, clips, status=1)
     assert "needs a recognizer" in cli(

@@ -121,6 +121,8 @@ def plan_detector(recipe: Recipe, data: RunData, init: Any) -> PlannedDetector:
         ]
     )
     short, long = np.quantile(lengths, [0.05, 0.9])
+    y = np.concatenate(train.events)[:, 0]
+    short = min(short, *(np.median(lengths[y == label]) for label in np.unique(y)))
     first = [DropUnsureJoints(recipe.min_confidence), *recipe.steps]
     for step in recipe.steps:
         if not step.is_random or hasattr(step, "pick"):

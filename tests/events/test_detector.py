@@ -220,3 +220,14 @@ def test_long_stretches_with_nobody_train(tmp_path):
     changes = TINY | {"batch_size": 1}
     run = train(tmp_path, tmp_path / "run", layout="coco17", changes=changes, log=False)
     assert run.history[0]["accuracy"] > 0.5
+
+
+def test_lengths_set_the_depth_and_spare_a_rare_short_class(tmp_path):
+    actors.save(tmp_path / "a", actors.act("walk", frames=4000))
+    rows = [f"a.npy,long,{at},{at + 99}" for at in range(100, 4000, 100)]
+    rows += ["a.npy,short,0,9"]
+    (tmp_path / "events.csv").write_text("\n".join(["path,label,start,end", *rows]))
+    train(tmp_path, tmp_path / "run", layout="coco17", changes=TINY, log=False)
+    detector = Detector.load(tmp_path / "run")
+    assert detector.thresholds.min_frames == 6
+    assert detector.members[0].network.history == 126

@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
+RESULTS := benchmarks/results
 QUIET := --quiet --benchmark-quiet --disable-warnings -rfE
 
-.PHONY: demo test bench gpu lint packaging lowest fuzz install peer scatter
+.PHONY: demo test bench kernels gpu rehearsal lint packaging lowest fuzz install peer scatter
 
 demo: install
 	$(BIN)/python -c "from pyg_skeleton.datasets import generate_ntu; generate_ntu('build/demo')"
@@ -13,19 +14,44 @@ demo: install
 test: install
 	$(BIN)/python -m pytest $(ARGS)
 
-# ARGS=--full adds the whole kernel grid and the compiled baselines.
+# ARGS=--full adds the compiled baselines.
 bench: peer
 	mkdir -p build
-	$(BIN)/python -m pytest benchmarks $(QUIET) --benchmark-json build/bench.json $(ARGS)
+	$(BIN)/python -m pytest benchmarks --ignore benchmarks/test_kernels.py $(QUIET) --benchmark-json build/bench.json $(ARGS)
 	$(BIN)/python -m benchmarks.report build/bench.json build/bench.md
 
-# Installs nothing, so that it runs offline, in the environment that has CUDA.
-gpu:
-	$(PYTHON) -c "import torch; assert torch.cuda.is_available(), 'no GPU'"
-	mkdir -p build
-	$(PYTHON) -m pytest tests/test_devices.py -k cuda
-	$(PYTHON) -m pytest benchmarks $(QUIET) --benchmark-json build/gpu.json -k "cuda or epoch"
-	$(PYTHON) -m benchmarks.report build/gpu.json build/gpu.md
+# The whole grid on each device here, into that device's file, and then its page.
+kernels: install
+	$(BIN)/python -m pytest benchmarks/test_kernels.py $(QUIET) --full --results $(RESULTS) $(ARGS)
+	$(BIN)/python -m benchmarks.kernel_report $(RESULTS) docs/kernels.md
+
+# Each part is sized for under three minutes, and keeps its results as it goes. They install
+# nothing, so that they run offline, in the environment that has CUDA.
+DEVICE := cuda
+NETWORKS := STGCN STGCNPlusPlus GSTN
+PART = $(PYTHON) -m pytest $(QUIET) --full --device $(DEVICE) --results $(RESULTS) --seconds 160 $(ARGS)
+BATCHES = benchmarks/test_networks.py::test_batches
+
+gpu: gpu-kernels-large gpu-kernels-small $(NETWORKS:%=gpu-inference-%) $(NETWORKS:%=gpu-training-%) gpu-tests
+
+gpu-kernels-%:
+	$(PART) benchmarks/test_kernels.py -k "$* or torch_scatter"
+
+gpu-inference-%:
+	$(PART) "$(BATCHES)[$(DEVICE)-$*-inference-bfloat16]" "$(BATCHES)[$(DEVICE)-$*-inference-float32]"
+
+gpu-training-%:
+	$(PART) "$(BATCHES)[$(DEVICE)-$*-training-bfloat16]"
+
+gpu-tests:
+	$(PYTHON) -m pytest tests/test_devices.py -k $(DEVICE) $(TESTS)
+
+# All of those parts and their reports, on the CPU at a tiny size.
+rehearsal: install
+	rm -rf build/rehearsal
+	$(MAKE) gpu PYTHON=$(BIN)/python DEVICE=cpu RESULTS=build/rehearsal ARGS=--tiny TESTS="-m 'not compile'"
+	$(BIN)/python -m benchmarks.kernel_report build/rehearsal build/rehearsal/kernels.md
+	$(BIN)/python -m benchmarks.report build/rehearsal/*.json build/rehearsal/networks.md
 
 # Damages small files of each format for three minutes, or for ARGS seconds.
 fuzz: install

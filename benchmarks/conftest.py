@@ -4,76 +4,105 @@ import time
 import pytest
 import torch
 
-from benchmarks import measure, peer
+from benchmarks import measure, peer, results
+
+WARM_UP_SECONDS = 0.2
+SHORT_SECONDS = 0.1
+SLOW_SECONDS = 2
+"""A first call that takes longer gains nothing from a warm-up, and so counts."""
 
 
 def pytest_addoption(parser):
-    parser.addoption("--full", action="store_true", help="the full grid")
+    parser.addoption(
+        "--full", action="store_true", help="more rounds, compiled baselines"
+    )
+    parser.addoption("--device", help="cpu or cuda (default: each that there is)")
+    parser.addoption("--tiny", action="store_true", help="a rehearsal, at a tiny size")
+    parser.addoption("--results", help="a folder that keeps each result as it comes")
+    parser.addoption("--seconds", type=float, help="start no comparison after this")
 
 
 def pytest_generate_tests(metafunc):
     if "device" in metafunc.fixturenames:
         devices = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
-        metafunc.parametrize("device", devices)
+        asked = metafunc.config.getoption("--device")
+        metafunc.parametrize("device", [asked] if asked else devices)
 
 
 def pytest_benchmark_update_json(config, benchmarks, output_json):
     output_json["run"] = {
-        "full": config.getoption("--full"),
         "torch": torch.__version__,
         "threads": torch.get_num_threads(),
         "gpu": torch.cuda.get_device_name() if torch.cuda.is_available() else None,
         "absent": peer.absent_packages(),
-        "skipped": config.stash.get(SKIPPED, []),
     }
 
 
-SKIPPED = pytest.StashKey[list]()
-
-
-@pytest.fixture(autouse=True, scope="session")
-def _wake_the_threads():
+@pytest.fixture(scope="session")
+def started(pytestconfig):
     """A process's first parallel work is slow, whatever it is."""
-    x, deadline = torch.randn(500, 500), time.perf_counter() + 3
-    while time.perf_counter() < deadline:
+    x, start = torch.randn(500, 500), time.perf_counter()
+    while time.perf_counter() < start + 3 and not pytestconfig.getoption("--tiny"):
         x @ x
+    return start
 
 
 @pytest.fixture(autouse=True)
-def _seed():
+def _prepare(pytestconfig, started):
+    limit = pytestconfig.getoption("--seconds")
+    if limit and time.perf_counter() > started + limit:
+        pytest.skip("out of time")
     torch.manual_seed(0)
 
 
 @pytest.fixture
-def full(request):
-    return request.config.getoption("--full")
+def full(pytestconfig):
+    return pytestconfig.getoption("--full")
 
 
 @pytest.fixture
-def mark_skipped(request):
-    """Notes, for the report, something that would need too much memory."""
-    return request.config.stash.setdefault(SKIPPED, []).append
+def tiny(pytestconfig):
+    return pytestconfig.getoption("--tiny")
 
 
 @pytest.fixture
-def race(benchmark, full):
+def race(benchmark, pytestconfig, full, tiny):
     """Times contestants in turn, round after round, so that a machine's drift
     cannot favour one. Each becomes a benchmark of its own, in one group."""
 
-    def run(contestants, case, notes=None, seconds=0.0, memory=True):
+    def run(contestants, case, notes=None, seconds=0.0, memory=True, check=None):
         device = case.get("device", "cpu")
-        times, peaks = {name: [] for name in contestants}, {}
+        times, peaks, quick = {name: [] for name in contestants}, {}, {}
         for name, work in contestants.items():
-            work()
-            # The second warm-up call, after any compiling, also measures memory.
+            outputs = []
+            first = measure.seconds(lambda w=work, o=outputs: o.append(w()), device)
+            if check:
+                check(name, outputs.pop())
+            del outputs
+            start = time.perf_counter()
             peaks[name] = measure.peak_bytes(work, device) if memory else None
-        deadline, rounds = time.perf_counter() + seconds, 0
-        while rounds < (5 if full else 3) or time.perf_counter() < deadline:
-            rounds += 1
-            for name, work in contestants.items():
-                times[name].append(measure.seconds(work, device))
+            second = time.perf_counter() - start
+            if case["kind"] == "kernel" and min(first, second) > SLOW_SECONDS:
+                times[name] += [first, second]
+            else:
+                quick[name] = work
 
-        benchmark._mode = "race"
+        def rounds(count, duration):
+            deadline = time.perf_counter() + duration * (not tiny)
+            while quick and (count > 0 or time.perf_counter() < deadline):
+                count -= 1
+                for name, work in quick.items():
+                    duration = measure.seconds(work, device)
+                    # A short call pays for memory that the one before it has freed.
+                    for _ in range(2 if duration < SHORT_SECONDS else 0):
+                        duration = measure.seconds(work, device)
+                    yield name, duration
+
+        list(rounds(0 if memory else 1, WARM_UP_SECONDS))
+        for name, duration in rounds(5 if full and not tiny else 3, seconds):
+            times[name].append(duration)
+
+        benchmark._mode, entries = "race", []
         for name, durations in times.items():
             # pytest-benchmark has no public way to record timings taken in turn.
             entry = copy.copy(benchmark)
@@ -87,5 +116,8 @@ def race(benchmark, full):
             stats = entry._make_stats(1)
             for duration in durations:
                 stats.update(duration)
+            entries.append((entry.extra_info, stats.stats))
+        if folder := pytestconfig.getoption("--results"):
+            results.keep(folder, device, benchmark.name, entries)
 
     return run

@@ -1,5 +1,5 @@
-"""GSTN and ST-GCN as the field writes networks: plain PyTorch on ``[N, C, T, V]``,
-with einsum and a zero-filled second person.
+"""GSTN, ST-GCN and ST-GCN++ as the field writes networks: plain PyTorch on
+``[N, C, T, V]``, with einsum and a zero-filled second person.
 
 Each copies the weights of one of our networks, so it is both a baseline for the
 benchmarks and an oracle for the tests.
@@ -12,13 +12,16 @@ import torch.nn.functional as F
 from torch import nn
 
 from pyg_skeleton.models import GSTN
+from pyg_skeleton.nn import MultiScaleConv
 
 
-def conv2d(weight, bias, stride=1):
+def conv2d(weight, bias, stride=1, dilation=1):
     """From an ``[out, in]`` or ``[out, time, in]`` weight."""
     weight = weight.view(len(weight), -1, weight.size(-1)).transpose(1, 2)
     out, inputs, size = weight.shape
-    conv = nn.Conv2d(inputs, out, (size, 1), (stride, 1), (size // 2, 0))
+    conv = nn.Conv2d(
+        inputs, out, (size, 1), (stride, 1), (dilation * (size // 2), 0), (dilation, 1)
+    )
     conv.load_state_dict({"weight": weight.unsqueeze(-1), "bias": bias})
     return conv
 
@@ -102,19 +105,48 @@ class PlainSTGCNBlock(nn.Module):
         graph, joints = block.graph_conv, model.layout.num_joints
         zeros = torch.zeros(graph.num_partitions, joints, joints)
         edges = (model.edge_type, *model.edge_index)
-        self.register_buffer("adjacency", zeros.index_put(edges, model.edge_weight))
+        weights = getattr(model, "edge_weight", torch.ones(len(model.edge_type)))
+        self.register_buffer("adjacency", zeros.index_put(edges, weights))
         self.importance = nn.Parameter(
             zeros.index_put(edges, block.edge_importance.detach())
         )
         weight = graph.weight.transpose(0, 1).flatten(0, 1)
         self.graph_conv = conv2d(weight, graph.bias.flatten())
         self.graph_norm = norm2d(block.graph_norm)
-        self.temporal = conv_norm(block.temporal)
+        self.graph_skip = (
+            None if block.graph_skip is None else conv_norm(block.graph_skip)
+        )
+        is_branched = isinstance(block.temporal, MultiScaleConv)
+        self.temporal = (PlainMultiScale if is_branched else conv_norm)(block.temporal)
         self.skip = None if block.skip is None else conv_norm(block.skip)
 
     def forward(self, x):
         n, _, t, v = x.shape
         h = self.graph_conv(x).view(n, len(self.adjacency), -1, t, v)
         h = torch.einsum("nkctv,kvw->nctw", h, self.adjacency * self.importance)
-        h = self.temporal(F.relu(self.graph_norm(h.contiguous())))
+        h = self.graph_norm(h.contiguous())
+        h = self.temporal(
+            F.relu(h if self.graph_skip is None else h + self.graph_skip(x))
+        )
         return F.relu(h if self.skip is None else h + self.skip(x))
+
+
+class PlainMultiScale(nn.Module):
+    """With one convolution to start all branches, which favours the baseline."""
+
+    def __init__(self, layer):
+        super().__init__()
+        self.widths, self.stride = layer.widths, layer.stride
+        self.entry, self.exit = conv_norm(layer.entry), conv_norm(layer.exit)
+        self.norm = norm2d(layer.norm)
+        self.branches = nn.ModuleList(
+            conv2d(own.weight, own.bias, own.stride, own.dilation)
+            for own in layer.dilated
+        )
+        self.branches.append(nn.MaxPool2d((3, 1), (layer.stride, 1), (1, 0)))
+
+    def forward(self, x):
+        *inputs, direct = self.entry(x).split(self.widths, 1)
+        parts = [own(F.relu(h)) for own, h in zip(self.branches, inputs, strict=True)]
+        h = torch.cat([*parts, direct[:, :, :: self.stride]], 1)
+        return self.exit(F.relu(self.norm(h)))

@@ -28,10 +28,11 @@ def build(name, **options):
     return getattr(models, name)(Layout.named("ntu25"), CLASSES, **options)
 
 
-def inputs(workload, device):
+def inputs(workload, device, tiny=False):
     repeats = 4 if device == "cuda" and workload != "one clip" else 1
     people = torch.tensor(WORKLOADS[workload] * repeats)
-    x = torch.randn(int(people.sum()), FRAMES, 25, 3)
+    people = people[2:4] if tiny and len(people) > 1 else people
+    x = torch.randn(int(people.sum()), 8 if tiny else FRAMES, 25, 3)
     y = torch.randint(CLASSES, people.shape)
     return Inputs(*(t.to(device) for t in (x, torch.repeat_interleave(people), y)))
 
@@ -109,25 +110,22 @@ def floor(model, batch, work, precision):
     return measure.floor(batch.x.device.type, precision, flops)
 
 
-def compare(race, device, name, work, precision, workloads, compiled):
-    torch.compiler.reset()
+def compare(race, device, name, work, precision, workloads, compiled, tiny=False):
     model = calibrated(build(name))
     if name in CHANNELWISE:
         source, network = "plain PyTorch", PlainChannelwise(name.lower())
-    elif name != "GSTN" and peer.INSTALLED:
+    elif name != "GSTN" and peer.INSTALLED and device == "cpu" and not tiny:
         source, network = "mmaction2", peer.PeerNetwork(name)
-    elif name != "STGCNPlusPlus":
-        source, network = "plain PyTorch", PlainNetwork(model)
     else:
-        pytest.skip("needs mmaction2: make peer")
+        source, network = "plain PyTorch", PlainNetwork(model)
 
-    batches = {workload: inputs(workload, device) for workload in workloads}
+    batches = {workload: inputs(workload, device, tiny) for workload in workloads}
     # A zero-filled person costs what a real one does, so one timing serves all.
     first = batches[workloads[0]]
     contestants = {"eager": baseline_runner(network, first, work, precision)}
     if compiled:
         contestants["compiled"] = baseline_runner(network, first, work, precision, True)
-    has_onnx = "ONNX Runtime" not in peer.absent_packages()
+    has_onnx = "ONNX Runtime" not in peer.absent_packages() and not tiny
     if has_onnx and (device, work, precision) == ("cpu", "inference", "float32"):
         contestants["ONNX Runtime"] = peer.onnx_runtime(network.eval(), padded(first))
     notes = {}
@@ -139,7 +137,7 @@ def compare(race, device, name, work, precision, workloads, compiled):
         label = f"{workloads[0]}, not frozen"
         contestants[label] = runner(model, first, work, precision)
         notes[label] = notes[workloads[0]]
-    if compiled and device == "cuda":
+    if compiled and work == "training" and (device == "cuda" or tiny):
         label = f"{workloads[0]}, compiled"
         contestants[label] = runner(model, first, work, precision, compiled=True)
         notes[label] = notes[workloads[0]]
@@ -151,14 +149,18 @@ def compare(race, device, name, work, precision, workloads, compiled):
 @pytest.mark.parametrize("precision", measure.PRECISIONS)
 @pytest.mark.parametrize("work", WORK)
 @pytest.mark.parametrize("name", NETWORKS)
-def test_batches(race, full, device, name, work, precision):
+def test_batches(race, full, tiny, device, name, work, precision):
+    torch.compiler.reset()
     # Compiling every baseline takes longer than the whole default run.
-    compiled = full or (device, name, precision) == ("cuda", "STGCN", "bfloat16")
-    compare(race, device, name, work, precision, ["NTU mix", "two people"], compiled)
+    with torch.compiler.set_stance("force_eager" if tiny else "default"):
+        compare(
+            race, device, name, work, precision, ["NTU mix", "two people"], full, tiny
+        )
 
 
 @pytest.mark.parametrize("name", NETWORKS[:3])
 def test_latency(race, full, device, name):
+    torch.compiler.reset()
     compare(race, device, name, "inference", "float32", ["one clip"], compiled=full)
 
 

@@ -13,6 +13,7 @@ needs_scatter = pytest.mark.skipif(
 )
 KERNELS = [
     pytest.param({"kernel": "dense"}, id="dense"),
+    pytest.param({"kernel": "sparse", "reduction": "spmm"}, id="spmm"),
     pytest.param({"kernel": "sparse", "reduction": "scatter"}, id="scatter"),
     pytest.param(
         {"kernel": "sparse", "reduction": "segment"}, id="segment", marks=needs_scatter

@@ -25,8 +25,10 @@ def test_code_blocks_run(page, tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_commands_and_links_exist(cli, page):
     text = page.read_text("utf-8")
-    for command, rest in re.findall(r"^ *pyg-skeleton (\w+)(.*)", text, re.MULTILINE):
-        usage = cli(command, "--help")
+    for command, rest in re.findall(
+        r"^ *pyg-skeleton (plot \w+|\w+)(.*)", text, re.MULTILINE
+    ):
+        usage = cli(*command.split(), "--help")
         assert all(option in usage for option in re.findall(r"--[\w-]+", rest))
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
         target = page.parent / path if path else page

@@ -17,7 +17,7 @@ from pyg_skeleton.data import dense_batch
 from pyg_skeleton.datasets import NTU, Splits
 from pyg_skeleton.explain import class_activation
 from pyg_skeleton.models import NETWORKS, STGCN, register_network
-from pyg_skeleton.nn.fast import backend
+from pyg_skeleton.nn.fast import tiles
 from pyg_skeleton.runs.member import Member
 from pyg_skeleton.training import Callback, Optimization, Recipe, evaluate, fit, train
 from tests import own_parts
@@ -304,7 +304,7 @@ def test_blocks_that_mix_people_need_no_gradients(monkeypatch):
         def run_blocks(self, x):
             return super().run_blocks(x - x.mean(0))
 
-    monkeypatch.setattr(backend, "CHUNK_BYTES", 6000)
+    monkeypatch.setattr(tiles, "CPU_TILE_BYTES", 6000)
     model, x = randomize(Social(AWKWARD, 3, widths=[8])).eval(), torch.randn(9, 9, 7, 3)
     expected = model(x, torch.arange(9))
     with torch.no_grad():

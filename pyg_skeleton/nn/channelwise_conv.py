@@ -11,7 +11,8 @@ from torch_geometric.typing import OptPairTensor, OptTensor  # noqa: F401
 from pyg_skeleton.nn.checks import require, require_time_axis
 from pyg_skeleton.nn.fast.backend import compute_dtype
 from pyg_skeleton.nn.fast.convolve import convolve
-from pyg_skeleton.nn.fast.mix import as_grid, channel_mix, in_chunks
+from pyg_skeleton.nn.fast.mix import as_grid, channel_mix
+from pyg_skeleton.nn.fast.tiles import in_tiles
 from pyg_skeleton.nn.kernel_conv import Kernel, KernelConv, Reduction
 
 
@@ -125,7 +126,7 @@ class ChannelwiseConv(KernelConv):
             return convolve(mix(x, weight), self.linear_map, self.bias)
 
         growth *= max(1, self.out_channels / self.in_channels)
-        out = in_chunks(run, growth, as_grid(x).to(weight.dtype), weight)
+        out = in_tiles(run, growth, [as_grid(x).to(weight.dtype)], [weight])
         return out.view(*x.shape[:-1], self.out_channels)
 
     @property

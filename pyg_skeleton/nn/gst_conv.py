@@ -1,6 +1,7 @@
 import math
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -12,9 +13,15 @@ from torch_geometric.typing import OptTensor
 from pyg_skeleton.nn.encoding import CentralityEncoding, JointEncoding
 from pyg_skeleton.nn.fast.backend import compute_dtype
 from pyg_skeleton.nn.fast.convolve import convolve
-from pyg_skeleton.nn.fast.mix import dense_mix, dense_scores, in_chunks, mix_and_project
+from pyg_skeleton.nn.fast.mix import dense_heads, dense_scores
+from pyg_skeleton.nn.fast.sparse import Pattern
+from pyg_skeleton.nn.fast.tanh import tanh_
+from pyg_skeleton.nn.fast.tiles import in_tiles
 from pyg_skeleton.nn.joint_grid import FlatJointGrid, JointGrid
 from pyg_skeleton.nn.kernel_conv import Kernel, KernelConv, Reduction
+
+MAPS = 4
+"""How many tensors of the size of the attention maps a backward pass holds at once."""
 
 
 class Linear(torch.nn.Linear):
@@ -22,6 +29,19 @@ class Linear(torch.nn.Linear):
 
     def forward(self, x: Tensor) -> Tensor:
         return (convolve if x.dim() == 4 else F.linear)(x, self.weight, self.bias)
+
+
+class _Kernel(NamedTuple):
+    """How the formula is computed: over matrices, or over a list of ``pairs``."""
+
+    scores: Callable[[Tensor, Tensor], Tensor]
+    mix: Callable[[Tensor, Tensor], Tensor]
+    matrices: tuple[Tensor, OptTensor, OptTensor]
+    """A, B, and with ``hops``, which pairs are within reach."""
+    growth: float
+    """How many times larger than its input the largest tensor of ``mix`` is."""
+    num_pairs: int
+    pairs: Any = None
 
 
 class GSTConv(KernelConv):
@@ -64,8 +84,9 @@ class GSTConv(KernelConv):
         bias: If set to :obj:`False`, the output has no additive bias.
         kernel: ``"dense"`` multiplies matrices, ``"sparse"`` passes messages
             between pairs of joints, and ``"auto"`` chooses by shape.
-        reduction: How the sparse kernel sums messages: ``"scatter"``,
-            ``"segment"`` (with torch-scatter), or ``"auto"`` for the fastest.
+        reduction: How the sparse kernel sums: ``"spmm"`` by a sparse product, or
+            ``"scatter"`` and ``"segment"`` (with torch-scatter) from messages.
+            ``"auto"`` is the first, which is the fastest.
         qk_norm: If set to :obj:`True`, each query and key is standardised, and
             their product is divided by :math:`d`. It then lies within -1 and 1, so
             that the tanh cannot saturate and :math:`\mathbf{A}` keeps its effect.
@@ -179,31 +200,79 @@ class GSTConv(KernelConv):
             grid = JointGrid(*form)
         else:
             grid = FlatJointGrid(*form, joint, frame, person)
-        adjacency, reach = self.bone_matrices(grid, edge_index, edge_weight)
-        y = grid.x + self.encoding(degree=adjacency.sum(-1)).to(x.dtype)
+        weight, present = self.bones(grid, edge_index, edge_weight)
+        y = grid.x + self.encoding(grid.degree(weight)).to(x.dtype)
         query, key = self.by_head(self.lin_query(y)), self.by_head(self.lin_key(y))
+        query = self.scale * query
+        value, is_dense = grid.x.to(compute_dtype(x)), self.uses_dense(x, edge_index)
+        kernel = (self.dense_kernel if is_dense else self._sparse_kernel)(
+            grid, weight, present
+        )
 
-        if self.uses_dense(x, edge_index):
-            pairs, score = None, grid.mean(dense_scores(query, key))
-            alpha = self.attention(score, adjacency, self.mask, reach)
-            mix, coefficients, growth = dense_mix, alpha.transpose(1, 2), 1.0
-        else:
-            pairs = self._pairs(reach, x.device)
-            growth = pairs.size(1) / self.num_joints
-            score = grid.mean(in_chunks(partial(_scores, pairs), growth, query, key))
-            matrices = (_at(pairs, matrix) for matrix in (adjacency, self.mask, reach))
-            alpha = coefficients = self.attention(score, *matrices)
-            mix = partial(self._sparse_mix, pairs)
-        growth *= self.heads
-        out = mix_and_project(mix, grid.x, coefficients, growth, self.lin_out)
-        out = grid.restore(out)
+        def weights(query: Tensor, key: Tensor, *matrices: Any) -> Tensor:
+            return self.attention(grid.mean(kernel.scores(query, key)), *matrices)
 
+        def attend(value: Tensor, query: Tensor, key: Tensor, *matrices: Any) -> Tensor:
+            return kernel.mix(value, weights(query, key, *matrices))
+
+        def gather(value: Tensor, alpha: Tensor) -> Tensor:
+            return self.lin_out(kernel.mix(value, alpha))
+
+        if not (self.per_clip or return_attention_weights):
+            # A frame's weights serve that frame alone, so they need never all exist.
+            maps = MAPS * self.heads * kernel.num_pairs / value.shape[2:].numel()
+            growth, inputs = max(kernel.growth, maps), [value, query, key]
+            out = in_tiles(attend, growth, inputs, kernel.matrices, then=self.lin_out)
+            return grid.restore(out)
+        alpha = weights(query, key, *kernel.matrices)
+        out = grid.restore(in_tiles(gather, kernel.growth, [value], [alpha]))
         if not return_attention_weights:
             return out
-        if pairs is None:
-            pairs = self._pairs(reach, x.device)
-            alpha = _at(pairs, alpha)
-        return out, grid.restore_pairs(pairs, alpha.transpose(1, 2), reach)
+        if is_dense:
+            kernel = self._sparse_kernel(grid, weight, present)
+            alpha = _at(kernel.pairs, alpha)
+        return out, grid.restore_pairs(kernel.pairs, alpha.mT, kernel.matrices[2])
+
+    def dense_kernel(self, grid: JointGrid, weight: Tensor, present: Tensor) -> _Kernel:
+        reach = None if self.hops is None else grid.reach(present, self.hops)
+        mask = None if self.mask is None else self.mask.unsqueeze(0)
+        matrices = grid.adjacency(weight), mask, reach
+        return _Kernel(
+            dense_scores, dense_heads, matrices, self.heads, self.num_joints**2
+        )
+
+    def _sparse_kernel(
+        self, grid: JointGrid, weight: Tensor, present: Tensor
+    ) -> _Kernel:
+        joints, heads, reach = self.num_joints, self.heads, None
+        if self.hops is None:
+            numbers = torch.arange(joints, device=weight.device)
+            pairs = torch.cartesian_prod(numbers, numbers).t().flip(0)
+            adjacency = grid.adjacency(weight).flatten(1)
+        else:
+            pairs, adjacency, reach = grid.near_pairs(weight, present, self.hops)
+        mask = None if self.mask is None else _at(pairs, self.mask).unsqueeze(0)
+        facts = (adjacency, mask, reach), heads, pairs.size(1), pairs
+        if not self.uses_spmm(grid.x):
+            growth = (
+                heads
+                * pairs.size(1)
+                / joints
+                * max(1, self.key_channels / self.in_channels)
+            )
+            return _Kernel(
+                partial(_scores, pairs), partial(self._sparse_mix, pairs), *facts
+            )._replace(growth=growth)
+        # Each joint has a row for each head, and so has each key, but not each value.
+        by_head = (
+            pairs.unsqueeze(1) * heads
+            + torch.arange(heads, device=pairs.device).unsqueeze(1)
+        ).flatten(1)
+        keys = Pattern(by_head, (joints * heads, joints * heads))
+        values = Pattern(
+            torch.stack([by_head[0] // heads, by_head[1]]), (joints, joints * heads)
+        )
+        return _Kernel(partial(_sampled_scores, keys), values.mix, *facts)
 
     def _sparse_mix(self, pairs: Tensor, x: Tensor, alpha: Tensor) -> Tensor:
         x, alpha = x.movedim(2, 0).contiguous(), alpha.movedim(2, 0).contiguous()
@@ -214,6 +283,10 @@ class GSTConv(KernelConv):
     def message(self, x_j: Tensor, alpha: Tensor) -> Tensor:
         return alpha[:, :, None, :, None] * x_j.unsqueeze(-2)
 
+    @property
+    def scale(self) -> float:
+        return 1 / (self.key_channels if self.qk_norm else math.sqrt(self.key_channels))
+
     def by_head(self, x: Tensor) -> Tensor:
         """Queries or keys as ``[..., heads, d]``."""
         x = x.unflatten(-1, (-1, self.key_channels))
@@ -222,18 +295,16 @@ class GSTConv(KernelConv):
     def attention(
         self, score: Tensor, a: Tensor, b: OptTensor, reach: OptTensor
     ) -> Tensor:
-        """The formula's weights, from ``[G, H, ...]`` products of query and key."""
-        size = self.key_channels
-        score = score / (size if self.qk_norm else math.sqrt(size))
-        alpha = (score + a.unsqueeze(1) if self.adjacency else score).tanh()
+        """The formula's weights, from ``[G, H, ...]`` scores, which it overwrites."""
+        alpha = tanh_(score.add_(a.unsqueeze(1)) if self.adjacency else score)
         if b is not None:
-            alpha = alpha + b
-        return alpha if reach is None else alpha * reach.unsqueeze(1)
+            alpha = alpha + b.to(alpha.dtype)
+        return alpha if reach is None else alpha * reach.unsqueeze(1).to(alpha.dtype)
 
-    def bone_matrices(
+    def bones(
         self, grid: JointGrid, edge_index: Tensor, edge_weight: OptTensor
-    ) -> tuple[Tensor, OptTensor]:
-        """The adjacency and, with ``hops``, which pairs are within reach."""
+    ) -> tuple[Tensor, Tensor]:
+        """Each edge's entry in the adjacency, and how far it counts as a bone."""
         grid.connect(edge_index)
         mask = self.edge_mask(edge_index, self.num_joints, like=next(self.parameters()))
         present = mask * grid.is_bone()
@@ -241,8 +312,7 @@ class GSTConv(KernelConv):
         if edge_weight is not None:
             weight = present * edge_weight.to(present.dtype)
             present = present * (edge_weight != 0)
-        reach = None if self.hops is None else grid.reach(present, self.hops)
-        return grid.adjacency(weight), reach
+        return weight, present
 
     def encoding(self, degree: Tensor) -> Tensor:
         """``[G, 1, V, C]``, which is added to the input of queries and keys."""
@@ -255,24 +325,15 @@ class GSTConv(KernelConv):
             encoding = encoding + self.centrality_encoding(degree)
         return encoding.unsqueeze(1)
 
-    def _pairs(self, reach: OptTensor, device: torch.device) -> Tensor:
-        """The source and target of each pair that attends, sorted by target."""
-        if reach is not None:
-            return reach.any(0).nonzero().t().flip(0)
-        joints = torch.arange(self.num_joints, device=device)
-        return torch.stack(torch.meshgrid(joints, joints, indexing="xy")).flatten(1)
-
     def uses_dense(self, x: Tensor, edge_index: Tensor) -> bool:
         """Whether this input goes to the dense kernel; tensor values play no part."""
         if self.kernel != "auto" or self.hops is None:
             return self.kernel != "sparse"
-        # Where the two cross on a CPU. Matrices gain more than messages do from
-        # half precision, and their backward pass is the cheaper one.
-        half = compute_dtype(x).itemsize == 2
-        inference, training = (1.4, 3.2) if half else (1.0, 1.3)
-        joints_per_hop = 100 if self.per_clip else 42
-        advantage = training if torch.is_grad_enabled() else inference
-        return self.num_joints <= joints_per_hop * self.hops * advantage
+        joints = self.num_joints
+        frames, pairs = math.prod(x.shape[:-1]) // joints, joints * (1 + 2 * self.hops)
+        return self.dense_is_cheaper(
+            x, frames, joints**2, pairs, 1.1 if self.per_clip else 0.5
+        )
 
     def __repr__(self) -> str:
         return (
@@ -283,13 +344,25 @@ class GSTConv(KernelConv):
 
 def _scores(pairs: Tensor, query: Tensor, key: Tensor) -> Tensor:
     """``[G, H, E]``: each target's query times its source's key, over all frames."""
-    query, key = (
-        t.permute(2, 0, 3, 1, 4).flatten(3).contiguous() for t in (query, key)
-    )
-    products = query.index_select(0, pairs[1]) * key.index_select(0, pairs[0])
-    return products.sum(-1).movedim(0, 2)
+
+    def products(query: Tensor, key: Tensor) -> Tensor:
+        query, key = (
+            own.permute(2, 0, 3, 1, 4).flatten(3).contiguous() for own in (query, key)
+        )
+        both = query.index_select(0, pairs[1]) * key.index_select(0, pairs[0])
+        return both.sum(-1).movedim(0, 2)
+
+    if query.size(1) == 1:  # The caller has made tiles already.
+        return products(query, key)
+    return in_tiles(products, pairs.size(1) / query.size(2), [query, key], is_sum=True)
 
 
-def _at(pairs: Tensor, matrix: OptTensor) -> OptTensor:
+def _sampled_scores(pattern: Pattern, query: Tensor, key: Tensor) -> Tensor:
+    """The same without messages."""
+    rows, columns = (own.movedim(1, 3).flatten(3).flatten(1, 2) for own in (query, key))
+    return pattern.dots(rows, columns).unflatten(1, (query.size(3), -1))
+
+
+def _at(pairs: Tensor, matrix: Tensor) -> Tensor:
     """The entries of ``[..., target, source]`` matrices at the given pairs."""
-    return None if matrix is None else matrix[..., pairs[1], pairs[0]]
+    return matrix.flatten(-2).index_select(-1, pairs[1] * matrix.size(-1) + pairs[0])

@@ -57,10 +57,45 @@ class JointGrid:
             rows = rows.index_add(0, self.target, step).clamp(max=1)
         return rows.view(-1, joints, joints)
 
+    def degree(self, bone_weight: Tensor) -> Tensor:
+        size = self.num_graphs * self.num_joints
+        return scatter(bone_weight, self.target, dim_size=size).view(
+            -1, self.num_joints
+        )
+
+    def near_pairs(
+        self, weight: Tensor, present: Tensor, hops: int
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The pairs that are within reach in any graph, sorted by target; and the
+        entries of :meth:`adjacency` and :meth:`reach` there. No matrix is made."""
+        joints, kept = self.num_joints, present.nonzero().squeeze(1)
+        source, target = self.source[kept] % joints, self.target[kept]
+        keys = target % joints * joints + source
+        bones, at = keys.unique(return_inverse=True)
+        at, size = target // joints * len(bones) + at, (self.num_graphs, len(bones))
+        weight, present = (
+            scatter(own[kept], at, dim_size=size[0] * size[1]).view(size)
+            for own in (weight, present)
+        )
+        numbers = torch.arange(joints + 1, device=bones.device)
+        keys, reach = numbers[:-1] * (joints + 1), weight.new_ones(size[0], joints)
+        for _ in range(hops):  # Each bone hands its source's pairs on to its target.
+            starts = torch.searchsorted(keys, numbers * joints)
+            counts = starts.diff()[bones % joints]
+            bone = torch.repeat_interleave(counts)
+            skips = starts[bones % joints] - counts.cumsum(0) + counts
+            old = skips[bone] + torch.arange(len(bone), device=bone.device)
+            new = bones[bone] // joints * joints + keys[old] % joints
+            keys, at = torch.cat([keys, new]).unique(return_inverse=True)
+            reach = torch.cat([reach, reach[:, old] * present[:, bone]], 1)
+            reach = scatter(reach, at, 1, len(keys)).clamp(max=1)
+        adjacency = scatter(weight, torch.searchsorted(keys, bones), 1, len(keys))
+        return torch.stack([keys % joints, keys // joints]), adjacency, reach
+
     def mean(self, scores: Tensor) -> Tensor:
         """From ``[G, ...]`` sums over each group's frames, the mean over all the frames
         that share a map."""
-        return scores / self.x.size(1)
+        return scores if self.x.size(1) == 1 else scores / self.x.size(1)
 
     def restore(self, out: Tensor) -> Tensor:
         """``[G, T, V, C]`` in the form that the input had."""
@@ -69,7 +104,8 @@ class JointGrid:
     def restore_pairs(
         self, pairs: Tensor, alpha: Tensor, reach: Tensor | None
     ) -> tuple[Tensor, Tensor]:
-        """Joint pairs and their ``[G, E, H]`` weights, as ``GATConv`` returns them."""
+        """Joint pairs and their ``[G, E, H]`` weights, as ``GATConv`` returns them.
+        ``reach`` is ``[G, E]``."""
         per_frame = alpha.unsqueeze(1).expand(-1, self.x.size(1), -1, -1)
         return pairs, per_frame.reshape(*self.shape[:-1], *alpha.shape[1:])
 
@@ -143,7 +179,7 @@ class FlatJointGrid(JointGrid):
         nodes = self._pad(numbers).view(-1, self.num_joints)[:, pairs] - 1
         keep = (nodes >= 0).all(1)
         if reach is not None:
-            keep = keep & (reach[:, pairs[1], pairs[0]] > 0)
+            keep = keep & (reach > 0)
         return nodes.transpose(0, 1)[:, keep], alpha[keep]
 
     def _pad(self, nodes: Tensor) -> Tensor:

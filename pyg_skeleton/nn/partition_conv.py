@@ -12,10 +12,14 @@ from torch_geometric.utils import scatter
 from pyg_skeleton.nn.checks import require
 from pyg_skeleton.nn.fast.backend import compute_dtype
 from pyg_skeleton.nn.fast.convolve import convolve
-from pyg_skeleton.nn.fast.mix import as_grid, dense_mix, mix_and_project
+from pyg_skeleton.nn.fast.mix import as_grid, dense_mix
+from pyg_skeleton.nn.fast.sparse import Pattern
+from pyg_skeleton.nn.fast.tiles import in_tiles
 from pyg_skeleton.nn.kernel_conv import Kernel, KernelConv, Reduction
 
 MAX_DENSE_NODES = 8192
+LEARNING = 6
+"""How many times dearer a sparse product is if its entries need gradients."""
 
 
 class PartitionConv(KernelConv):
@@ -39,8 +43,9 @@ class PartitionConv(KernelConv):
         bias: If set to :obj:`False`, the layer learns no additive bias.
         kernel: ``"dense"`` multiplies by the graph's matrix, ``"sparse"``
             passes messages along edges, and ``"auto"`` chooses by shape.
-        reduction: How the sparse kernel sums messages: ``"scatter"``,
-            ``"segment"`` (with torch-scatter), or ``"auto"`` for the fastest.
+        reduction: How the sparse kernel sums: ``"spmm"`` by a sparse product, or
+            ``"scatter"`` and ``"segment"`` (with torch-scatter) from messages.
+            ``"auto"`` is the first, which is the fastest.
         **kwargs: Additional arguments of :class:`MessagePassing`.
 
     Shapes:
@@ -91,17 +96,24 @@ class PartitionConv(KernelConv):
         self.fit_channels(x)
         edges, weight = self.messages(x, edge_index, edge_type, edge_weight)
         nodes, growth = x.size(-2), float(self.num_partitions)
-        if self.uses_dense(x, edge_index):
-            mix, coefficients = dense_mix, self.matrix(edges, weight, nodes)
+        bias, dtype = self.summed_bias(edges, weight, nodes), compute_dtype(x)
+        if self.uses_dense(x, edge_index, weight.requires_grad):
+            mix, weight = dense_mix, self.matrix(edges, weight, nodes)
+        elif self.uses_spmm(x):
+            pattern = Pattern(edges, (nodes, nodes * self.num_partitions))
+            mix, weight = pattern.mix, weight[None]
         else:
-            if self.uses_segments(edges.size(1), nodes * self.num_partitions, x):
-                order = edges[1].argsort(stable=True)
-                edges, weight = edges[:, order], weight[order]
-            mix, coefficients = partial(self._sparse_mix, edges), weight[None]
+            order = edges[1].argsort(stable=True)  # Segments need that.
+            mix, weight = (
+                partial(self._sparse_mix, edges[:, order]),
+                weight[None, order],
+            )
             growth = max(growth, edges.size(1) / max(nodes, 1))
-        bias = self.summed_bias(edges, weight, nodes)
-        project = partial(convolve, weight=self.weight.flatten(1), bias=bias)
-        out = mix_and_project(mix, as_grid(x), coefficients, growth, project)
+
+        def run(x: Tensor, weight: Tensor) -> Tensor:
+            return convolve(mix(x, weight), self.weight.flatten(1), bias)
+
+        out = in_tiles(run, growth, [as_grid(x).to(dtype)], [weight.to(dtype)])
         return out.reshape(*x.shape[:-1], self.out_channels)
 
     def messages(
@@ -152,14 +164,20 @@ class PartitionConv(KernelConv):
     def message(self, x_j: Tensor, edge_weight: Tensor) -> Tensor:
         return edge_weight.view(-1, 1, 1, 1) * x_j
 
-    def uses_dense(self, x: Tensor, edge_index: Tensor) -> bool:
-        """Whether this input goes to the dense kernel; tensor values play no part."""
+    def uses_dense(
+        self, x: Tensor, edge_index: Tensor, is_learned: bool = False
+    ) -> bool:
+        """Whether this input goes to the dense kernel; tensor values play no part.
+        ``is_learned`` says that the edges' weights need gradients."""
         if self.kernel == "auto":
-            # A message, or a sum of them, costs as much as this many matrix entries.
-            worth = 59 if compute_dtype(x).itemsize == 2 else 42
             slots = x.size(-2) * self.num_partitions
-            messages = edge_index.size(1) + slots
-            return x.dim() > 2 and slots * x.size(-2) <= worth * messages
+            work = (
+                slots * x.size(-2),
+                edge_index.size(1) + slots,
+            )  # A sum costs as much.
+            return x.dim() > 2 and self.dense_is_cheaper(
+                x, math.prod(x.shape[:-2]), *work
+            )
         if self.kernel == "dense" and x.size(-2) > MAX_DENSE_NODES:
             raise ValueError(
                 f"The dense kernel is limited to {MAX_DENSE_NODES} nodes (got "

@@ -121,7 +121,7 @@ def test_dropout_acts_only_in_training(ntu):
     assert model.eval()(x).equal(model(x))
 
 
-@pytest.mark.parametrize("cls", [GSTN, STGCN])
+@pytest.mark.parametrize("cls", [GSTN, STGCN, STGCNPlusPlus])
 @pytest.mark.parametrize("training", [True, False])
 @pytest.mark.usefixtures("float64")
 def test_matches_the_plain_pytorch_network(cls, training, ntu):

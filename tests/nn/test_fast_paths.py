@@ -8,6 +8,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from pyg_skeleton import Layout
 from pyg_skeleton.models import CTRGCN, DGSTGCN, GSTN, NASTGCN, STGCN, STGCNPlusPlus
@@ -15,18 +16,19 @@ from pyg_skeleton.nn import (
     GSTConv,
     PartitionConv,
     TemporalConv,
-    kernel_conv,
 )
-from pyg_skeleton.nn.fast import backend, convolve
+from pyg_skeleton.nn.fast import convolve, tiles
+from pyg_skeleton.nn.fast.sparse import Pattern
 from pyg_skeleton.nn.fast.spectral import spectral_conv, spectral_pays
+from pyg_skeleton.nn.fast.tanh import tanh_
 from tests.helpers import (
     AWKWARD,
+    KERNELS,
     assert_same_with_gradients,
     error,
-    needs_scatter,
     randomize,
 )
-from tests.oracles import partition_loop, temporal_loop
+from tests.oracles import gst_loop, partition_loop, temporal_loop
 
 MODELS = {cls.__name__: cls for cls in (GSTN, STGCN, NASTGCN, STGCNPlusPlus)}
 MODELS |= {"CTRGCN": CTRGCN, "DGSTGCN": DGSTGCN}
@@ -41,7 +43,7 @@ every_model = pytest.mark.parametrize("cls", MODELS.values(), ids=MODELS)
 def route(request, monkeypatch):
     """Sends small inputs down the paths that large ones take."""
     if request.param == "chunked":
-        monkeypatch.setattr(backend, "CHUNK_BYTES", 6000)
+        monkeypatch.setattr(tiles, "CPU_TILE_BYTES", 6000)
     spectral = request.param == "spectral"
     monkeypatch.setattr(convolve, "spectral_pays", lambda *_: spectral)
 
@@ -161,7 +163,7 @@ def test_auto_takes_the_sparse_kernel_for_large_sparse_graphs_only():
 
 @torch.no_grad()
 def test_a_hook_on_a_block_sees_the_whole_batch(monkeypatch):
-    monkeypatch.setattr(backend, "CHUNK_BYTES", 6000)
+    monkeypatch.setattr(tiles, "CPU_TILE_BYTES", 6000)
     model, seen = STGCN(AWKWARD, 4, widths=[8]).eval(), []
     model.blocks[0].register_forward_hook(lambda *args: seen.append(len(args[2])))
     model(torch.randn(9, 9, 7, 3))
@@ -184,22 +186,67 @@ def test_function_transforms_and_second_derivatives():
     assert error(second, curvature(x.double())[1]) < 1e-5
 
 
-@needs_scatter
-def test_auto_sums_long_segments_with_torch_scatter(monkeypatch):
-    calls, segment = [], kernel_conv.segment
-    monkeypatch.setattr(
-        kernel_conv, "segment", lambda *a: calls.append(1) or segment(*a)
+@pytest.mark.usefixtures("float64")
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("limit", [1, 3000, 20_000])
+@pytest.mark.parametrize("options", [{}, {"hops": 2}, {"per_clip": True}], ids=str)
+def test_tiles_of_any_size_match_the_formula(monkeypatch, kernel, limit, options):
+    monkeypatch.setattr(tiles, "CPU_TILE_BYTES", limit)
+    x, graph = torch.randn(3, 5, 7, 4, requires_grad=True), AWKWARD.partition()
+    conv = randomize(GSTConv(4, 8, 7, **kernel, **options))
+    out, expected = conv(x, AWKWARD.edge_index), gst_loop(conv, x, AWKWARD)
+    assert_same_with_gradients(out, expected, [x, *conv.parameters()])
+    conv, weight = randomize(PartitionConv(4, 8, **kernel)), graph[2].requires_grad_()
+    out, expected = conv(x, *graph), partition_loop(conv, x, *graph)
+    assert_same_with_gradients(out, expected, [x, weight, *conv.parameters()])
+
+
+class Largest(TorchDispatchMode):
+    size = 0
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        out = function(*args, **kwargs or {})
+        if isinstance(out, torch.Tensor) and not out.is_sparse_csr:
+            self.size = max(self.size, out.untyped_storage().nbytes() // out.itemsize)
+        return out
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("per_clip", [False, True])
+def test_no_tensor_has_all_pairs_of_all_frames(monkeypatch, kernel, per_clip):
+    monkeypatch.setattr(tiles, "CPU_TILE_BYTES", 300_000)
+    layout, x = Layout.from_networkx(nx.path_graph(40)), torch.randn(2, 32, 40, 4)
+    conv = GSTConv(4, 32, 40, per_clip=per_clip, **kernel)
+    with Largest() as largest:
+        conv(x.requires_grad_(), layout.edge_index).sum().backward()
+    assert largest.size < 64 * conv.heads * 40**2 / 2
+
+
+def test_the_sparse_kernel_with_hops_makes_no_matrix_of_joints():
+    edge_index = torch.stack([torch.arange(2999), torch.arange(1, 3000)])
+    conv = GSTConv(2, 4, 3000, hops=2, learnable_mask=False, max_degree=2)
+    with Largest() as largest:
+        conv(torch.randn(3000, 2), edge_index).sum().backward()
+    assert largest.size < 3000**2 / 100
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 3), st.integers(0, 4)), max_size=25),
+    st.sampled_from([1, 2]),
+)
+def test_sparse_products_have_the_right_derivatives(entries, frames):
+    pattern = Pattern(torch.tensor(entries).long().view(-1, 2).t(), (4, 5))
+    values = torch.randn(frames, len(entries), dtype=torch.float64, requires_grad=True)
+    x = torch.randn(2, 4, 3, dtype=torch.float64, requires_grad=True)
+    expected = x.new_zeros(2, 5, 3)
+    for at, (column, row) in enumerate(entries):
+        expected[:, row] += values[:, at, None] * x[:, column]
+    assert_same_with_gradients(
+        pattern.product(values, x), expected + 0 * x.sum(), [x, values]
     )
-    conv, x = (
-        PartitionConv(3, 5, 2, kernel="sparse"),
-        torch.randn(4, 3, 3, requires_grad=True),
-    )
-    for edges, expected_calls in (30, []), (900, [1]):
-        graph = (
-            torch.randint(3, (2, edges)),
-            torch.randint(2, [edges]),
-            torch.rand(edges),
-        )
-        out = conv(x, *graph)
-        assert calls == expected_calls
-        assert_same_with_gradients(out, partition_loop(conv, x, *graph), [x], 1e-3)
+    assert torch.autograd.gradgradcheck(pattern.product, (values, x), fast_mode=True)
+
+
+def test_the_fast_tanh_is_within_rounding():
+    x = torch.linspace(-30, 30, 10_001, requires_grad=True)
+    assert_same_with_gradients(tanh_(x.clone()), x.tanh(), [x], 1e-6)

@@ -1,14 +1,9 @@
 """What the fast paths need to know about where a tensor is computed."""
 
-import math
 from functools import cache
 
 import torch
 from torch import Tensor
-
-# From 32 MB up, glibc maps fresh pages for every tensor, and faulting them in
-# takes longer than the arithmetic. Tensors below this size also stay in cache.
-CHUNK_BYTES = 20 * 2**20
 
 
 def compute_dtype(x: Tensor) -> torch.dtype:
@@ -32,20 +27,6 @@ def on_onednn(x: Tensor) -> bool:
     if not x.is_cpu or x.dtype == torch.float64 or not is_eager(x):
         return False
     return bool(torch.backends.mkldnn.enabled) and compute_dtype(x) in _onednn_dtypes()
-
-
-def chunk_size(x: Tensor, growth: float) -> int:
-    """How much of axis 0 to take at once, if a result is ``growth`` times ``x``."""
-    return math.ceil(len(x) / math.ceil(_chunks(x, growth)))
-
-
-def is_small(x: Tensor, growth: float) -> bool:
-    """Whether a result of ``growth`` times ``x`` is cheaper to keep than to remake."""
-    return _chunks(x, growth) < 0.2
-
-
-def _chunks(x: Tensor, growth: float) -> float:
-    return x.numel() * compute_dtype(x).itemsize * growth / CHUNK_BYTES
 
 
 @cache

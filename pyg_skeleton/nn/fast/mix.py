@@ -1,5 +1,4 @@
-"""What both kernels of both graph layers do: K weighted sums over joints, then a
-linear map. The sums are large, so on a CPU they are made a few people at a time."""
+"""Weighted sums over joints, by dense matrices."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -8,34 +7,13 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.utils.checkpoint import checkpoint
 
-from pyg_skeleton.nn.fast.backend import chunk_size, compute_dtype, is_small, on_onednn
+from pyg_skeleton.nn.fast.backend import on_onednn
 
 
 def as_grid(x: Tensor) -> Tensor:
     """``[..., V, C]`` as ``[P, T, V, C]``."""
     return x.reshape(-1, x.size(-3) if x.dim() > 2 else 1, *x.shape[-2:])
-
-
-def mix_and_project(
-    mix: Callable[[Tensor, Tensor], Tensor],
-    x: Tensor,
-    coefficients: Tensor,
-    growth: float,
-    project: Callable[[Tensor], Tensor],
-) -> Tensor:
-    """Returns ``project(mix(x, coefficients))``.
-
-    Args:
-        mix: Maps to ``[P, T, V, K * C]``, each person by themselves.
-        x: ``[P, T, V, C]``.
-        coefficients: ``[P or 1, ...]``.
-        growth: How many times larger than ``x`` the largest tensor in ``mix`` is.
-        project: A linear map.
-    """
-    x, coefficients = x.to(compute_dtype(x)), coefficients.to(compute_dtype(x))
-    return in_chunks(lambda *parts: project(mix(*parts)), growth, x, coefficients)
 
 
 def dense_scores(query: Tensor, key: Tensor) -> Tensor:
@@ -47,13 +25,29 @@ def dense_scores(query: Tensor, key: Tensor) -> Tensor:
 def dense_mix(x: Tensor, matrix: Tensor) -> Tensor:
     """The sums by a ``[P or 1, target, K, source]`` matrix."""
     people, frames, joints, channels = x.shape
-    matrices = matrix.flatten(1, 2).unsqueeze(1)
+    matrices = matrix.flatten(1, 2)
+    sums = matrices.size(1) // joints * channels
+    count = frames * (people if len(matrix) == 1 else 1)  # That share a matrix.
     if torch.compiler.is_exporting():
-        out = matrices @ x
+        out = matrices.unsqueeze(1) @ x
+    elif joints > channels and count > 1 and (len(matrix) > 1 or matrix.requires_grad):
+        # Moving x is cheaper than a matrix, or its gradient, for each frame.
+        series = x.reshape(len(matrix), count, joints, channels).transpose(1, 2)
+        out = (matrices @ series.flatten(2)).unflatten(2, (count, channels))
+        return out.transpose(1, 2).reshape(people, frames, joints, sums)
     else:  # Here matmul would fold the frames into one product, with two copies.
-        per_frame = matrices.expand(people, frames, -1, -1)
+        per_frame = matrices.unsqueeze(1).expand(people, frames, -1, -1)
         out = torch.bmm(per_frame.flatten(0, 1), x.flatten(0, 1))
-    return out.view(people, frames, joints, matrix.size(2) * channels)
+    return out.view(people, frames, joints, sums)
+
+
+def dense_heads(x: Tensor, alpha: Tensor) -> Tensor:
+    """:func:`dense_mix` by ``[P, K, target, source]``."""
+    if x.size(2) <= x.size(3):
+        return dense_mix(x, alpha.transpose(1, 2))
+    # Here the sums are smaller than the matrices, and so cheaper to transpose.
+    sums = dense_mix(x, alpha).view(*x.shape[:2], alpha.size(1), *x.shape[2:])
+    return sums.transpose(2, 3).flatten(3)
 
 
 def channel_mix(x: Tensor, matrix: Tensor) -> Tensor:
@@ -101,30 +95,3 @@ def bag_mix(matrix: Tensor, shape: Sequence[int]) -> Callable[[Tensor], Tensor]:
         return out.view(shape)
 
     return mix
-
-
-def in_chunks(
-    function: Callable[..., Tensor], growth: float, x: Tensor, *others: Tensor
-) -> Tensor:
-    """``function(x, *others)``, whose temporaries are ``growth`` times ``x``.
-
-    Large ones are not kept: the backward pass makes them again, stopping short of
-    the last operation. Arguments with one row go to every chunk.
-    """
-    if not on_onednn(x) or is_small(x, growth):
-        return function(x, *others)
-    size = chunk_size(x, growth)
-
-    def split(tensor: Tensor) -> Sequence[Tensor]:
-        # Even a split into one part would cost a copy of the gradient.
-        if len(tensor) <= size:
-            return [tensor] * -(-len(x) // size)
-        return tensor.split(size)
-
-    parts = [
-        checkpoint(function, *chunk, use_reentrant=False, preserve_rng_state=False)
-        if torch.is_grad_enabled()
-        else function(*chunk)
-        for chunk in zip(*map(split, (x, *others)), strict=True)
-    ]
-    return parts[0] if len(parts) == 1 else torch.cat(parts)

@@ -88,7 +88,8 @@ def lower(layer: Any, *args: Any, **kwargs: Any) -> list[Any]:
     has_types = (
         sum(own is not None and not own.is_floating_point() for own in given) > 1
     )
-    if is_flat or has_types or not layer.uses_dense(layer.lin_out.weight, edge_index):
+    usual = layer.lin_out.weight.new_zeros(()).expand(128, layer.num_joints, 64)
+    if is_flat or has_types or not layer.uses_dense(usual, edge_index):
         return []
     weight, bias = layer.lin_out.weight.unsqueeze(1), layer.lin_out.bias
     return [AttentionSums(layer, *args, **kwargs), Convolution(weight, bias)]

@@ -11,7 +11,13 @@ from pyg_skeleton.nn.channelwise_conv import ChannelwiseConv
 from pyg_skeleton.nn.checks import require_time_axis
 from pyg_skeleton.nn.fast.backend import on_onednn
 from pyg_skeleton.nn.fast.convolve import max_pool
-from pyg_skeleton.nn.fast.mix import as_grid, bag_mix, dense_mix, dense_scores
+from pyg_skeleton.nn.fast.mix import (
+    as_grid,
+    bag_mix,
+    dense_heads,
+    dense_mix,
+    dense_scores,
+)
 from pyg_skeleton.nn.fast.packed import PackedConv, can_pack
 from pyg_skeleton.nn.freezing.convolution import (
     Convolution,
@@ -64,9 +70,9 @@ class AttentionSums(Operator):
         super().__init__()
         self.layer, self.width = layer, layer.heads * layer.in_channels
         grid = JointGrid(torch.empty(1, layer.num_joints, 1), layer.num_joints, False)
-        adjacency, reach = layer.bone_matrices(grid, edge_index, edge_weight)
-        self.matrices = adjacency, layer.mask, reach
-        self.encoding = cache(layer.encoding(adjacency.sum(-1)).to)
+        weight, present = layer.bones(grid, edge_index, edge_weight)
+        self.matrices = layer.dense_kernel(grid, weight, present).matrices
+        self.encoding = cache(layer.encoding(grid.degree(weight)).to)
         lins = layer.lin_query, layer.lin_key
         weight = torch.cat([lin.weight for lin in lins]).unsqueeze(1)
         self.query_and_key = Convolution(weight, torch.cat([lin.bias for lin in lins]))
@@ -79,8 +85,8 @@ class AttentionSums(Operator):
             grid = JointGrid(x, layer.num_joints, layer.per_clip)
             both = self.query_and_key(grid.x + encoding)
             score = dense_scores(*layer.by_head(both).chunk(2, dim=-2))
-            alpha = layer.attention(grid.mean(score), *self.matrices)
-            return grid.restore(dense_mix(grid.x, alpha.transpose(1, 2).to(x.dtype)))
+            alpha = layer.attention(grid.mean(score).mul_(layer.scale), *self.matrices)
+            return grid.restore(dense_heads(grid.x, alpha))
 
         return run
 

@@ -44,7 +44,9 @@ time is the median, ± half the interquartile range; a call of over two seconds 
 timed twice. Memory is the peak that torch allocates during a call. PyG's layer is
 `TransformerConv` or `RGCNConv` on the same pairs, and is left out where it would
 need over 4 GB. The floor is the layer's multiplications at the device's best
-measured rate, or its input and output at the rate of a copy."""
+measured rate, or its input and output at the rate of a copy. On a CPU,
+a call that needs hundreds of MB also pays for faulting that memory in, which varies
+from run to run."""
 NO_GPU = """## CUDA
 
 **No GPU has been measured.** The rule of `kernel="auto"` for CUDA is therefore an
@@ -84,7 +86,8 @@ def plot(cases, key, unit, label, path):
                 points = [
                     (c["joints"], g[name][key] / unit) for c, g in own if name in g
                 ]
-                axes.loglog(*zip(*sorted(points), strict=True), ".-", color=color)
+                if points:
+                    axes.loglog(*zip(*sorted(points), strict=True), ".-", color=color)
             axes.set_xticks(joints, map(str, joints), fontsize=8)
             axes.tick_params(labelsize=8)
             axes.minorticks_off()
@@ -101,13 +104,14 @@ def plot(cases, key, unit, label, path):
 
 
 def advice(cases):
-    """The fastest kernel for a large batch, where the four views agree."""
     joints, rows = sorted(values(cases, "joints")), []
     for layer in values(cases, "layer"):
         groups = (in_view(cases, layer=layer, joints=count) for count in joints)
         names = (sorted({fastest(group) for _, group in own}) for own in groups)
         rows.append([layer, *map(" or ".join, names)])
-    return table(["Fastest kernel", *(f"{count} joints" for count in joints)], rows)
+    header = ["Fastest on 128 frames", *(f"{count} joints" for count in joints)]
+    note = "Where two are named, it depends on the precision, or on whether you train."
+    return f"{table(header, rows)}\n\n{note}"
 
 
 def findings(cases):
@@ -152,7 +156,7 @@ def against_release(cases):
             name = {"GSTConv, all pairs": "dense", "GSTConv, hops=2": "spmm"}.get(
                 case["layer"], case["auto"]
             )
-            new, pyg = group[name], group.get("PyG")
+            new, pyg = group[name], "Partition" in case["layer"] and group["PyG"]
             rows.append(
                 [
                     *(case["layer"], name, case["joints"]),
@@ -167,10 +171,10 @@ def against_release(cases):
         "Joints",
         "Speed-up",
         "Share of its memory",
-        "Speed-up over PyG",
+        "Speed-up over `RGCNConv`",
     ]
     title = f"### Against {release.COMMIT}: training in float32, on 128 frames"
-    return rows and f"{title}\n\n{table(header, sorted(rows, key=lambda r: r[0]))}"
+    return rows and f"{title}\n\n{table(header, rows)}"
 
 
 def times(cases, work, precision):
@@ -182,7 +186,7 @@ def times(cases, work, precision):
             case["auto"],
             f"{group[case['auto']]['time'] / case['floor']:.1f}",
         ]
-        for case, group in sorted(own, key=lambda race: race[0]["layer"])
+        for case, group in own
     ]
     header = ["Layer", "Joints", *NAMES, "auto", "auto / floor"]
     title = f"### {work.capitalize()} in {precision}: ms (MB), on 128 frames"
@@ -191,6 +195,7 @@ def times(cases, work, precision):
 
 def section(results, page):
     cases, name = races(results, "kernel"), results["device"]
+    cases.sort(key=lambda race: (race[0]["layer"], race[0]["joints"]))
     if not (large := in_view(cases, batch="large")):
         return []
     versions = sorted({entry["torch"] for _, g in cases for entry in g.values()})

@@ -171,13 +171,10 @@ class PartitionConv(KernelConv):
         ``is_learned`` says that the edges' weights need gradients."""
         if self.kernel == "auto":
             slots = x.size(-2) * self.num_partitions
-            work = (
-                slots * x.size(-2),
-                edge_index.size(1) + slots,
-            )  # A sum costs as much.
-            return x.dim() > 2 and self.dense_is_cheaper(
-                x, math.prod(x.shape[:-2]), *work
-            )
+            messages = edge_index.size(1) + slots  # A sum costs as much as one.
+            messages *= LEARNING if is_learned and self.uses_spmm(x) else 1
+            work = math.prod(x.shape[:-2]), slots * x.size(-2), messages
+            return x.dim() > 2 and self.dense_is_cheaper(x, *work)
         if self.kernel == "dense" and x.size(-2) > MAX_DENSE_NODES:
             raise ValueError(
                 f"The dense kernel is limited to {MAX_DENSE_NODES} nodes (got "

@@ -14,6 +14,11 @@ from pyg_skeleton.training.loading import Inputs
 from pyg_skeleton.training.optimization import Optimization
 from pyg_skeleton.training.processes import Processes
 
+# glibc hands the free top of its heap back to the system after each step, and faulting
+# it in again takes a tenth of the next. A block that is allocated above the activations
+# prevents that. It is never written to, and is just too small for glibc to map.
+PIN_BYTES = 31 * 2**20
+
 
 class TrainingStep:
     """One update of the weights, with no host synchronisation.
@@ -76,6 +81,8 @@ class TrainingStep:
     ) -> Tensor:
         with torch.autocast(x.device.type, torch.bfloat16, enabled=self.bfloat16):
             logits = self.model(x, person_batch, len(y))
+        if x.is_cpu:
+            self._heap_top = torch.empty(PIN_BYTES, dtype=torch.uint8)
         logits, y = logits.flatten(0, -2), y.flatten()  # A detector labels frames.
         loss = (self.custom.loss or self._cross_entropy)(logits.float(), y).mean()
         self.optimizer.zero_grad()  # A recording that failed can have left some.

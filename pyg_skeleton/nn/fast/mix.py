@@ -28,9 +28,11 @@ def dense_mix(x: Tensor, matrix: Tensor) -> Tensor:
     matrices = matrix.flatten(1, 2)
     sums = matrices.size(1) // joints * channels
     count = frames * (people if len(matrix) == 1 else 1)  # That share a matrix.
+    # Only a fixed matrix in full precision serves all frames without being copied.
+    is_copied = len(matrix) > 1 or matrix.requires_grad or x.itemsize == 2
     if torch.compiler.is_exporting():
         out = matrices.unsqueeze(1) @ x
-    elif joints > channels and count > 1 and (len(matrix) > 1 or matrix.requires_grad):
+    elif joints > channels and count > 1 and is_copied:
         # Moving x is cheaper than a matrix, or its gradient, for each frame.
         series = x.reshape(len(matrix), count, joints, channels).transpose(1, 2)
         out = (matrices @ series.flatten(2)).unflatten(2, (count, channels))

@@ -1,7 +1,5 @@
 import math
-from collections.abc import Callable
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -10,11 +8,10 @@ from torch.nn import Parameter
 from torch_geometric.nn.inits import constant, reset
 from torch_geometric.typing import OptTensor
 
+from pyg_skeleton.nn.attention_kernels import AttentionKernel, DenseKernel, SparseKernel
 from pyg_skeleton.nn.encoding import CentralityEncoding, JointEncoding
 from pyg_skeleton.nn.fast.backend import compute_dtype
 from pyg_skeleton.nn.fast.convolve import convolve
-from pyg_skeleton.nn.fast.mix import dense_heads, dense_scores
-from pyg_skeleton.nn.fast.sparse import Pattern
 from pyg_skeleton.nn.fast.tanh import tanh_
 from pyg_skeleton.nn.fast.tiles import in_tiles
 from pyg_skeleton.nn.joint_grid import FlatJointGrid, JointGrid
@@ -29,19 +26,6 @@ class Linear(torch.nn.Linear):
 
     def forward(self, x: Tensor) -> Tensor:
         return (convolve if x.dim() == 4 else F.linear)(x, self.weight, self.bias)
-
-
-class _Kernel(NamedTuple):
-    """How the formula is computed: over matrices, or over a list of ``pairs``."""
-
-    scores: Callable[[Tensor, Tensor], Tensor]
-    mix: Callable[[Tensor, Tensor], Tensor]
-    matrices: tuple[Tensor, OptTensor, OptTensor]
-    """A, B, and with ``hops``, which pairs are within reach."""
-    growth: float
-    """How many times larger than its input the largest tensor of ``mix`` is."""
-    num_pairs: int
-    pairs: Any = None
 
 
 class GSTConv(KernelConv):
@@ -204,10 +188,18 @@ class GSTConv(KernelConv):
         y = grid.x + self.encoding(grid.degree(weight)).to(x.dtype)
         query, key = self.by_head(self.lin_query(y)), self.by_head(self.lin_key(y))
         query = self.scale * query
-        value, is_dense = grid.x.to(compute_dtype(x)), self.uses_dense(x, edge_index)
-        kernel = (self.dense_kernel if is_dense else self._sparse_kernel)(
-            grid, weight, present
+        value, graph = (
+            grid.x.to(compute_dtype(x)),
+            (grid, weight, present, self.mask, self.hops),
         )
+        kernel: AttentionKernel
+        if self.uses_dense(x, edge_index):
+            kernel = DenseKernel(*graph)
+        elif self.uses_spmm(x):
+            kernel = SparseKernel(*graph).by_products(self.heads)
+        else:
+            kernel = SparseKernel(*graph).by_messages(self._send)
+        growth = self.heads * kernel.rows * max(1, self.key_channels / self.in_channels)
 
         def weights(query: Tensor, key: Tensor, *matrices: Any) -> Tensor:
             return self.attention(grid.mean(kernel.scores(query, key)), *matrices)
@@ -221,64 +213,21 @@ class GSTConv(KernelConv):
         if not (self.per_clip or return_attention_weights):
             # A frame's weights serve that frame alone, so they need never all exist.
             maps = MAPS * self.heads * kernel.num_pairs / value.shape[2:].numel()
-            growth, inputs = max(kernel.growth, maps), [value, query, key]
+            growth, inputs = max(growth, maps), [value, query, key]
             out = in_tiles(attend, growth, inputs, kernel.matrices, then=self.lin_out)
             return grid.restore(out)
         alpha = weights(query, key, *kernel.matrices)
-        out = grid.restore(in_tiles(gather, kernel.growth, [value], [alpha]))
+        out = grid.restore(in_tiles(gather, growth, [value], [alpha]))
         if not return_attention_weights:
             return out
-        if is_dense:
-            kernel = self._sparse_kernel(grid, weight, present)
-            alpha = _at(kernel.pairs, alpha)
+        if not isinstance(kernel, SparseKernel):
+            kernel = SparseKernel(*graph)
+            alpha = kernel.at(alpha)
         return out, grid.restore_pairs(kernel.pairs, alpha.mT, kernel.matrices[2])
 
-    def dense_kernel(self, grid: JointGrid, weight: Tensor, present: Tensor) -> _Kernel:
-        reach = None if self.hops is None else grid.reach(present, self.hops)
-        mask = None if self.mask is None else self.mask.unsqueeze(0)
-        matrices = grid.adjacency(weight), mask, reach
-        return _Kernel(
-            dense_scores, dense_heads, matrices, self.heads, self.num_joints**2
-        )
-
-    def _sparse_kernel(
-        self, grid: JointGrid, weight: Tensor, present: Tensor
-    ) -> _Kernel:
-        joints, heads, reach = self.num_joints, self.heads, None
-        if self.hops is None:
-            numbers = torch.arange(joints, device=weight.device)
-            pairs = torch.cartesian_prod(numbers, numbers).t().flip(0)
-            adjacency = grid.adjacency(weight).flatten(1)
-        else:
-            pairs, adjacency, reach = grid.near_pairs(weight, present, self.hops)
-        mask = None if self.mask is None else _at(pairs, self.mask).unsqueeze(0)
-        facts = (adjacency, mask, reach), heads, pairs.size(1), pairs
-        if not self.uses_spmm(grid.x):
-            growth = (
-                heads
-                * pairs.size(1)
-                / joints
-                * max(1, self.key_channels / self.in_channels)
-            )
-            return _Kernel(
-                partial(_scores, pairs), partial(self._sparse_mix, pairs), *facts
-            )._replace(growth=growth)
-        # Each joint has a row for each head, and so has each key, but not each value.
-        by_head = (
-            pairs.unsqueeze(1) * heads
-            + torch.arange(heads, device=pairs.device).unsqueeze(1)
-        ).flatten(1)
-        keys = Pattern(by_head, (joints * heads, joints * heads))
-        values = Pattern(
-            torch.stack([by_head[0] // heads, by_head[1]]), (joints, joints * heads)
-        )
-        return _Kernel(partial(_sampled_scores, keys), values.mix, *facts)
-
-    def _sparse_mix(self, pairs: Tensor, x: Tensor, alpha: Tensor) -> Tensor:
-        x, alpha = x.movedim(2, 0).contiguous(), alpha.movedim(2, 0).contiguous()
+    def _send(self, pairs: Tensor, x: Tensor, alpha: Tensor) -> Tensor:
         # propagate_type: (x: Tensor, alpha: Tensor)
-        out = self.propagate(pairs, x=x, alpha=alpha)
-        return out.flatten(-2).movedim(0, 2)
+        return self.propagate(pairs, x=x, alpha=alpha)
 
     def message(self, x_j: Tensor, alpha: Tensor) -> Tensor:
         return alpha[:, :, None, :, None] * x_j.unsqueeze(-2)
@@ -331,38 +280,12 @@ class GSTConv(KernelConv):
             return self.kernel != "sparse"
         joints = self.num_joints
         frames, pairs = math.prod(x.shape[:-1]) // joints, joints * (1 + 2 * self.hops)
-        return self.dense_is_cheaper(
-            x, frames, joints**2, pairs, 1.1 if self.per_clip else 0.5
-        )
+        # A map's scores and tanh cost as much however few channels it then mixes.
+        setup = (1.1 if self.per_clip else 0.5) * min(1, x.size(-1) / 32)
+        return self.dense_is_cheaper(x, frames, joints**2, pairs, setup)
 
     def __repr__(self) -> str:
         return (
             f"{self.__class__.__name__}({self.in_channels}, {self.out_channels}, "
             f"num_joints={self.num_joints}, heads={self.heads})"
         )
-
-
-def _scores(pairs: Tensor, query: Tensor, key: Tensor) -> Tensor:
-    """``[G, H, E]``: each target's query times its source's key, over all frames."""
-
-    def products(query: Tensor, key: Tensor) -> Tensor:
-        query, key = (
-            own.permute(2, 0, 3, 1, 4).flatten(3).contiguous() for own in (query, key)
-        )
-        both = query.index_select(0, pairs[1]) * key.index_select(0, pairs[0])
-        return both.sum(-1).movedim(0, 2)
-
-    if query.size(1) == 1:  # The caller has made tiles already.
-        return products(query, key)
-    return in_tiles(products, pairs.size(1) / query.size(2), [query, key], is_sum=True)
-
-
-def _sampled_scores(pattern: Pattern, query: Tensor, key: Tensor) -> Tensor:
-    """The same without messages."""
-    rows, columns = (own.movedim(1, 3).flatten(3).flatten(1, 2) for own in (query, key))
-    return pattern.dots(rows, columns).unflatten(1, (query.size(3), -1))
-
-
-def _at(pairs: Tensor, matrix: Tensor) -> Tensor:
-    """The entries of ``[..., target, source]`` matrices at the given pairs."""
-    return matrix.flatten(-2).index_select(-1, pairs[1] * matrix.size(-1) + pairs[0])

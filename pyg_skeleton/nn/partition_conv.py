@@ -1,4 +1,5 @@
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -97,6 +98,7 @@ class PartitionConv(KernelConv):
         edges, weight = self.messages(x, edge_index, edge_type, edge_weight)
         nodes, growth = x.size(-2), float(self.num_partitions)
         bias, dtype = self.summed_bias(edges, weight, nodes), compute_dtype(x)
+        mix: Callable[[Tensor, Tensor], Tensor]
         if self.uses_dense(x, edge_index, weight.requires_grad):
             mix, weight = dense_mix, self.matrix(edges, weight, nodes)
         elif self.uses_spmm(x):

@@ -132,10 +132,9 @@ class Detector(TrainedModel):
     ) -> list[Event]:
         """:meth:`detect` for what a reader gives. ``warn`` is whether to warn of a
         :meth:`mismatch`."""
-        x: np.ndarray
-        seen: np.ndarray
         if isinstance(recording, Recording):
-            x, seen, frames = recording.x, recording.confidence, recording.frames
+            x, seen = np.asarray(recording.x), np.asarray(recording.confidence)
+            frames = recording.frames
             rate = Rate(frames.step, recording.fps)
         else:
             tensors = recording.dense(), recording.dense_confidence()

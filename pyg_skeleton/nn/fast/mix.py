@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pyg_skeleton.nn.fast.backend import on_onednn
+from pyg_skeleton.nn.fast.backend import is_eager, on_onednn
 
 
 def as_grid(x: Tensor) -> Tensor:
@@ -27,13 +27,11 @@ def dense_mix(x: Tensor, matrix: Tensor) -> Tensor:
     people, frames, joints, channels = x.shape
     matrices = matrix.flatten(1, 2)
     sums = matrices.size(1) // joints * channels
-    count = frames * (people if len(matrix) == 1 else 1)  # That share a matrix.
-    # Only a fixed matrix in full precision serves all frames without being copied.
-    is_copied = len(matrix) > 1 or matrix.requires_grad or x.itemsize == 2
     if torch.compiler.is_exporting():
         out = matrices.unsqueeze(1) @ x
-    elif joints > channels and count > 1 and is_copied:
+    elif joints > channels and is_eager(x) and _would_be_copied(matrix, x):
         # Moving x is cheaper than a matrix, or its gradient, for each frame.
+        count = people * frames // len(matrix)
         series = x.reshape(len(matrix), count, joints, channels).transpose(1, 2)
         out = (matrices @ series.flatten(2)).unflatten(2, (count, channels))
         return out.transpose(1, 2).reshape(people, frames, joints, sums)
@@ -41,6 +39,12 @@ def dense_mix(x: Tensor, matrix: Tensor) -> Tensor:
         per_frame = matrices.unsqueeze(1).expand(people, frames, -1, -1)
         out = torch.bmm(per_frame.flatten(0, 1), x.flatten(0, 1))
     return out.view(people, frames, joints, sums)
+
+
+def _would_be_copied(matrix: Tensor, x: Tensor) -> bool:
+    """Only one fixed matrix in full precision serves many frames as it is."""
+    is_shared = len(matrix) < x.size(0) * x.size(1)
+    return is_shared and (len(matrix) > 1 or matrix.requires_grad or x.itemsize == 2)
 
 
 def dense_heads(x: Tensor, alpha: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from pyg_skeleton.nn.attention_kernels import DenseKernel
 from pyg_skeleton.nn.channelwise_conv import ChannelwiseConv
 from pyg_skeleton.nn.checks import require_time_axis
 from pyg_skeleton.nn.fast.backend import on_onednn
@@ -71,7 +72,9 @@ class AttentionSums(Operator):
         self.layer, self.width = layer, layer.heads * layer.in_channels
         grid = JointGrid(torch.empty(1, layer.num_joints, 1), layer.num_joints, False)
         weight, present = layer.bones(grid, edge_index, edge_weight)
-        self.matrices = layer.dense_kernel(grid, weight, present).matrices
+        self.matrices = DenseKernel(
+            grid, weight, present, layer.mask, layer.hops
+        ).matrices
         self.encoding = cache(layer.encoding(grid.degree(weight)).to)
         lins = layer.lin_query, layer.lin_key
         weight = torch.cat([lin.weight for lin in lins]).unsqueeze(1)

@@ -25,6 +25,7 @@ NAMES = {
     "PyG": "PyG's own layer",
 }
 COLORS = dict(zip(NAMES, ["C0", "C1", "C2", "C4", "0.55"], strict=True))
+STYLES = dict.fromkeys(NAMES, "-") | {"segment": "--"}  # It can lie on scatter.
 OURS = list(NAMES)[:4]
 VIEWS = list(product(["inference", "training"], PRECISIONS))
 INTRODUCTION = """# Which kernel?
@@ -87,14 +88,19 @@ def plot(cases, key, unit, label, path):
                     (c["joints"], g[name][key] / unit) for c, g in own if name in g
                 ]
                 if points:
-                    axes.loglog(*zip(*sorted(points), strict=True), ".-", color=color)
+                    axes.loglog(
+                        *zip(*sorted(points), strict=True),
+                        marker=".",
+                        ls=STYLES[name],
+                        color=color,
+                    )
             axes.set_xticks(joints, map(str, joints), fontsize=8)
             axes.tick_params(labelsize=8)
             axes.minorticks_off()
             axes.grid(alpha=0.3)
     for axes, view in zip(grid[0], VIEWS, strict=True):
         axes.set_title(", ".join(view), fontsize=10)
-    lines = [Line2D([], [], color=color, marker=".") for color in COLORS.values()]
+    lines = [Line2D([], [], marker=".", ls=STYLES[n], color=COLORS[n]) for n in NAMES]
     figure.legend(
         lines, NAMES.values(), loc="outside upper center", ncols=5, fontsize=9
     )

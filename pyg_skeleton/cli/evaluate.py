@@ -87,15 +87,16 @@ def evaluate(
             run.finish({"test": scores}, {"data": splits.description})
     for note in splits.notes:
         output.say(note)
+    metrics = scores.metrics()
     if isinstance(trained, Detector):
-        output.print_events(scores.metrics(), splits.description, split)
+        output.print_events(metrics, splits.description, split)
     else:
-        _print_classes(scores)
-        output.print_accuracy(scores.metrics(), splits.description, split)
+        _print_classes(scores, metrics)
+        output.print_accuracy(metrics, splits.description, split)
 
 
-def _print_classes(scores: Any) -> None:
-    metrics, confusion, classes = scores.metrics(), scores.confusion(), scores.classes
+def _print_classes(scores: Any, metrics: dict[str, Any]) -> None:
+    confusion, classes = scores.confusion(), scores.classes
     shown = [n for n, row in enumerate(confusion) if row.any() or confusion[:, n].any()]
     columns = shown if len(shown) <= MAX_CLASSES_IN_MATRIX else []
     rows, names = [], titles(classes)

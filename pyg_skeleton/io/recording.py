@@ -102,6 +102,10 @@ class Recording:
         """The number of coordinates, which a recording of nobody does not have."""
         return self.x.shape[-1] if len(self.x) else None
 
+    @property
+    def rate(self) -> Rate:
+        return Rate(self.frames.step, self.fps)
+
     def clip(
         self, start: int = 0, stop: int | None = None, **kwargs: object
     ) -> SkeletonData:
@@ -112,8 +116,7 @@ class Recording:
             torch.from_numpy(array[order]).to(torch.get_default_dtype())
             for array in (x, confidence)
         )
-        rate = Rate(self.frames.step, self.fps)
-        return SkeletonData(**kwargs).set_dense(nodes, seen, self.layout, rate)
+        return SkeletonData(**kwargs).set_dense(nodes, seen, self.layout, self.rate)
 
     def arrays(self, start: int = 0, stop: int | None = None) -> Arrays:
         """These frames with a slot for each person, since two who shared one would

@@ -59,13 +59,9 @@ class Tracker:
         last_seen, old_poses, old_boxes = map(
             np.array, zip(*self.live.values(), strict=True)
         )
-        apart = _length(poses[:, None] - old_poses)
-        shared = apart.shape[-1] - np.isnan(apart).sum(-1)
-        distance = np.where(
-            shared > 0,
-            np.fmax(apart, 0).sum(-1) / np.maximum(shared, 1),
-            _length(boxes.sum(1)[:, None] - old_boxes.sum(1)) / 2,
-        )
+        distance, is_known = _distances(poses, old_poses)
+        between_boxes = _length(boxes.sum(1)[:, None] - old_boxes.sum(1)) / 2
+        distance = np.where(is_known, distance, between_boxes)
         sizes, old_sizes = (
             _length(box[:, 1] - box[:, 0]) for box in (boxes, old_boxes)
         )
@@ -114,10 +110,8 @@ class Seats:
         assert self.poses is not None
         if (new := len(poses) - len(self.poses)) > 0:
             self.poses = np.concatenate([self.poses, np.nan * poses[:new]])
-        apart = _length(poses[:, None] - self.poses).astype(float)
-        shared = np.isfinite(apart).sum(-1)
-        cost = np.fmax(apart, 0).sum(-1) / np.maximum(shared, 1)
-        cost[shared == 0] = 2 * cost.max() + 1e-30
+        cost, is_known = _distances(poses, self.poses)
+        cost[~is_known] = 2 * cost.max() + 1e-30
         seats = linear_sum_assignment(cost)[1]
         self.poses[seats] = poses
         return seats
@@ -182,6 +176,14 @@ def _shift(
     spans = [np.fmax.reduce(own, -1) - np.fmin.reduce(own, -1) for own in axes]
     size = shared.sum(-1) * _length(np.stack(spans, -1))
     return np.divide(total, size, out=np.full(len(others), np.inf), where=size > 0)
+
+
+def _distances(poses: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each pair, the mean distance of the joints that are NaN in neither; and
+    whether there are any."""
+    apart = _length(poses[:, None] - others).astype(float, copy=False)
+    shared = np.count_nonzero(~np.isnan(apart), axis=-1)
+    return np.fmax(apart, 0).sum(-1) / np.maximum(shared, 1), shared > 0
 
 
 def _length(vectors: np.ndarray) -> np.ndarray:

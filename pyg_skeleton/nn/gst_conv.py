@@ -66,11 +66,11 @@ class GSTConv(KernelConv):
         max_degree: The highest degree with an embedding of its own.
             (default: ``num_joints - 1``)
         bias: If set to :obj:`False`, the output has no additive bias.
-        kernel: ``"dense"`` multiplies matrices, ``"sparse"`` passes messages
-            between pairs of joints, and ``"auto"`` chooses by shape.
+        kernel: ``"dense"`` multiplies matrices, ``"sparse"`` works on a list
+            of pairs of joints, and ``"auto"`` chooses by shape.
         reduction: How the sparse kernel sums: ``"spmm"`` by a sparse product, or
             ``"scatter"`` and ``"segment"`` (with torch-scatter) from messages.
-            ``"auto"`` is the first, which is the fastest.
+            ``"auto"`` is the first, which is the fastest on a CPU.
         qk_norm: If set to :obj:`True`, each query and key is standardised, and
             their product is divided by :math:`d`. It then lies within -1 and 1, so
             that the tanh cannot saturate and :math:`\mathbf{A}` keeps its effect.
@@ -188,10 +188,8 @@ class GSTConv(KernelConv):
         y = grid.x + self.encoding(grid.degree(weight)).to(x.dtype)
         query, key = self.by_head(self.lin_query(y)), self.by_head(self.lin_key(y))
         query = self.scale * query
-        value, graph = (
-            grid.x.to(compute_dtype(x)),
-            (grid, weight, present, self.mask, self.hops),
-        )
+        value = grid.x.to(compute_dtype(x))
+        graph = grid, weight, present, self.mask, self.hops
         kernel: AttentionKernel
         if self.uses_dense(x, edge_index):
             kernel = DenseKernel(*graph)

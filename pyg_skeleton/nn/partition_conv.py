@@ -43,10 +43,10 @@ class PartitionConv(KernelConv):
         num_partitions: The number of edge types.
         bias: If set to :obj:`False`, the layer learns no additive bias.
         kernel: ``"dense"`` multiplies by the graph's matrix, ``"sparse"``
-            passes messages along edges, and ``"auto"`` chooses by shape.
+            works on the list of edges, and ``"auto"`` chooses by shape.
         reduction: How the sparse kernel sums: ``"spmm"`` by a sparse product, or
             ``"scatter"`` and ``"segment"`` (with torch-scatter) from messages.
-            ``"auto"`` is the first, which is the fastest.
+            ``"auto"`` is the first, which is the fastest on a CPU.
         **kwargs: Additional arguments of :class:`MessagePassing`.
 
     Shapes:

@@ -134,8 +134,7 @@ class Detector(TrainedModel):
         :meth:`mismatch`."""
         if isinstance(recording, Recording):
             x, seen = np.asarray(recording.x), np.asarray(recording.confidence)
-            frames = recording.frames
-            rate = Rate(frames.step, recording.fps)
+            frames, rate = recording.frames, recording.rate
         else:
             tensors = recording.dense(), recording.dense_confidence()
             x, seen = (np.asarray(own.detach().cpu()) for own in tensors)

@@ -57,11 +57,8 @@ class Feed:
     def __init__(self, scorer: FrameScorer, dimensions: int, pace: float) -> None:
         self.scorer, self.pace, self.seats = scorer, pace, Seats()
         self.like = next(scorer.parameters())
-        self.joints, self.received, self.scored = (
-            (scorer.layout.num_joints, dimensions),
-            0,
-            0,
-        )
+        self.joints = scorer.layout.num_joints, dimensions
+        self.received = self.scored = 0
         self.idle: Memory = {}
         scorer(*self._nobody(1, 1), self.idle)
         self.idle |= {

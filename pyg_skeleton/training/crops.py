@@ -81,7 +81,7 @@ class Crops(Dataset):
         self, rng: np.random.Generator, row: int, middle: float, offsets: np.ndarray
     ) -> tuple[Dense, Tensor]:
         whole, events = self.recordings[row], self.events[row]
-        at = middle + offsets * Rate(whole.frames.step, whole.fps).over(self.rate)
+        at = middle + offsets * whole.rate.over(self.rate)
         if len(events) > 1 and rng.random() < SHUFFLED:
             at = _shuffled(at, middle, events, len(whole.frames), rng)
         labels, at = _labels(events, at[: self.frames].round()), at[self.delay :]

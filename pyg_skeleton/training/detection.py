@@ -112,7 +112,7 @@ class PlannedDetector(PlannedNetwork):
 def plan_detector(recipe: Recipe, data: RunData, init: Any) -> PlannedDetector:
     """Its network sees far enough back for nine in ten of the training events."""
     train = _recordings(data.splits["train"])
-    rates = [Rate(own.frames.step, own.fps) for own in train.recordings]
+    rates = [own.rate for own in train.recordings]
     rate = statistics.mode(rates)
     lengths = np.concatenate(
         [

@@ -90,7 +90,7 @@ class Recipe(Optimization):
     and becomes a stream. At test time, all that is random is left out.
 
     Settings that are not given follow the network. The default one and the detector's
-    have their own, and all others share a third set; docs/training.md lists them.
+    have their own, and all others share a third set.
 
     Args:
         network: The name of a registered network. (default: ``"compact"``)

@@ -61,12 +61,10 @@ class Study:
 def finish_study(run: Run) -> None:
     """Writes the mean and the spread of the runs' figures."""
     metrics = {part.path.name: part.metrics for part in run.parts}
-    keys, main = (
-        ("accuracy", "mean_class_accuracy", "clips", "seconds", "data"),
-        "accuracy",
-    )
+    keys = "accuracy", "mean_class_accuracy", "clips", "seconds", "data"
     if "f1@50" in next(iter(metrics.values())):
-        keys, main = ("f1@50", "accuracy", "events", "seconds", "data"), "f1@50"
+        keys = "f1@50", "accuracy", "events", "seconds", "data"
+    main = keys[0]
     values = [own[main] for own in metrics.values()]
     figures = {
         main: statistics.mean(values),

@@ -1,4 +1,4 @@
-"""Weighted sums over joints, by dense matrices."""
+"""Weighted sums over joints, by matrices."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pyg_skeleton.nn.fast.backend import is_eager, on_onednn
+from pyg_skeleton.nn.fast.sparse import Pattern
 
 
 def as_grid(x: Tensor) -> Tensor:
@@ -89,11 +90,10 @@ def bag_mix(matrix: Tensor, shape: Sequence[int]) -> Callable[[Tensor], Tensor]:
     product that writes no messages. Its backward pass is slow."""
     frames = math.prod(shape[:-2])
     rows, joints = matrix.flatten(0, 2), matrix.size(-1)
-    (slot, source), frame = rows.nonzero().t(), torch.arange(frames).unsqueeze(1)
-    starts = torch.searchsorted(slot.contiguous(), torch.arange(len(rows)))
-    sources = (source + frame * joints).flatten()
-    starts = (starts + frame * len(slot)).flatten()
-    weights = rows[slot, source].repeat(frames)
+    slot, source = rows.nonzero().t()
+    pattern = Pattern(torch.stack([source, slot]), (joints, len(rows)))
+    starts, sources = pattern.compressed(frames)
+    starts, weights = starts[:-1], rows[slot, source].repeat(frames)
 
     def mix(x: Tensor) -> Tensor:
         bags = sources, x.flatten(0, -2), starts

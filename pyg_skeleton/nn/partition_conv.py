@@ -105,11 +105,10 @@ class PartitionConv(KernelConv):
             pattern = Pattern(edges, (nodes, nodes * self.num_partitions))
             mix, weight = pattern.mix, weight[None]
         else:
-            order = edges[1].argsort(stable=True)  # Segments need that.
-            mix, weight = (
-                partial(self._sparse_mix, edges[:, order]),
-                weight[None, order],
-            )
+            if self.reduction == "segment":
+                order = edges[1].argsort(stable=True)
+                edges, weight = edges[:, order], weight[order]
+            mix, weight = partial(self._sparse_mix, edges), weight[None]
             growth = max(growth, edges.size(1) / max(nodes, 1))
 
         def run(x: Tensor, weight: Tensor) -> Tensor:

@@ -4,7 +4,7 @@ INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 RESULTS := benchmarks/results
 QUIET := --quiet --benchmark-quiet --disable-warnings -rfE
 
-.PHONY: demo test bench kernels gpu rehearsal lint packaging lowest fuzz install peer scatter
+.PHONY: demo test docs bench kernels gpu rehearsal lint packaging lowest fuzz install peer scatter
 
 demo: install
 	$(BIN)/python -c "from pyg_skeleton.datasets import generate_ntu; generate_ntu('build/demo')"
@@ -13,6 +13,10 @@ demo: install
 
 test: install
 	$(BIN)/python -m pytest $(ARGS)
+
+# The guides and the reference, which need no network to build or to read.
+docs: install
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs build/docs
 
 # ARGS=--full adds the compiled baselines.
 bench: peer

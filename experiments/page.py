@@ -75,8 +75,7 @@ def introduction():
         is the sampling error of the test clips, and spread the standard deviation over
         seeds. `experiments/plan.py` has the recipes. [Another page](accuracy.md) has
         the default recipe, and our other recipes. Nothing has been trained
-        on NTU RGB+D; [these commands](training.md#the-papers-ntu-tables) would do
-        it."""),
+        on NTU RGB+D; [these commands](reproducing.md) would do it."""),
     ]
 
 

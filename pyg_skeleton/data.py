@@ -142,6 +142,7 @@ class SkeletonData(Data):
 
     @property
     def layout(self) -> Layout:
+        """The layout of the joints."""
         first, *others = (shape.layout for shape in self._shapes())
         for other in others:
             if other is not first and other != first:
@@ -153,6 +154,7 @@ class SkeletonData(Data):
 
     @property
     def num_frames(self) -> int:
+        """The number of frames, T."""
         lengths = {shape.num_frames for shape in self._shapes()}
         if len(lengths) > 1:
             raise ValueError(
@@ -164,6 +166,7 @@ class SkeletonData(Data):
 
     @property
     def num_people(self) -> int:
+        """The number of people; in a batch, those of all clips."""
         return sum(shape.num_people for shape in self._shapes())
 
     def _shapes(self) -> list[ClipShape]:

@@ -97,7 +97,9 @@ def _evaluating(model: SkeletonNetwork) -> SkeletonNetwork:
 
 def _input(model: SkeletonNetwork, clip: SkeletonData) -> Tensor:
     if clip.layout != model.layout:
-        raise ValueError(f"The model is for {model.layout}, the clip {clip.layout}")
+        raise ValueError(
+            f"The model is for {model.layout}, but the clip is {clip.layout}"
+        )
     if clip.person_batch().unique().tolist() != [0]:
         raise ValueError("Explain one clip at a time, with somebody in it")
     return clip.dense().to(next(model.parameters()))

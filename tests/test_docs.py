@@ -1,14 +1,18 @@
 import re
 import runpy
+import shlex
+import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[1]
-BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
-
-
+BLOCK = re.compile(
+    r"^(?:<!-- ([^\n]*) -->\n)?```(python|sh)\n(.*?)^```", re.DOTALL | re.MULTILINE
+)
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+GUIDES = "tutorial", "evaluation", "events", "extending", "reproducing", "deployment"
 
 
 @pytest.mark.parametrize(
@@ -16,10 +20,33 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
     [page for page in PAGES if "```python" in page.read_text("utf-8")],
     ids=lambda page: page.name,
 )
-def test_code_blocks_run(page, tmp_path, monkeypatch):
+def test_code_blocks_run(page, cli, tmp_path, monkeypatch):
+    """A guide's commands run too, between its Python blocks, with one epoch."""
     monkeypatch.chdir(tmp_path)
-    blocks = BLOCK.findall(page.read_text("utf-8"))
-    exec(compile("\n".join(blocks), page, "exec"), {})
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    names = {}
+    for note, language, code in BLOCK.findall(page.read_text("utf-8")):
+        if note.startswith("saved as "):
+            Path(note.split()[-1]).write_text(code)
+        elif note != "not run" and language == "python":
+            exec(compile(code, page, "exec"), names)
+        elif note != "not run" and page.stem in GUIDES:
+            for line in code.splitlines():
+                program, *arguments = shlex.split(line, comments=True)
+                if program == "python":
+                    exec(arguments[1], {})
+                else:
+                    cli(*arguments, *["--epochs", "1"] * (arguments[0] == "train"))
+
+
+def test_the_reference_covers_each_public_package():
+    pages = {page.stem for page in ROOT.glob("docs/reference/*.rst")}
+    files = ROOT.glob("pyg_skeleton/[!_]*/__init__.py")
+    for package in {file.parent.name for file in files} - {"cli"}:
+        assert package in pages
+        module = import_module(f"pyg_skeleton.{package}")
+        public = (getattr(module, name) for name in getattr(module, "__all__", []))
+        assert all(own.__doc__ for own in public if callable(own))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -8,18 +8,24 @@ from pyg_skeleton.cli import options, output
 
 
 def convert(
-    checkpoint: Annotated[Path, Argument(help="Of ST-GCN, pyskl or mmaction2.")],
+    checkpoint: Annotated[
+        Path, Argument(help="A checkpoint of ST-GCN, CTR-GCN, pyskl or mmaction2.")
+    ],
     out: Annotated[Path, Option(help="The .safetensors file to write.")],
     preset: Annotated[
         str,
         Option(
-            help="Its preprocessing: pyskl-3d, pyskl-2d, pyskl-3d-vanilla, "
-            "pyskl-2d-vanilla, pyskl-hand (these serve for mmaction2 too), "
-            "stgcn-ntu, stgcn-kinetics, 2s-agcn, ctrgcn or dgstgcn."
+            help="The preprocessing that it was trained with: pyskl-3d, pyskl-2d, "
+            "pyskl-3d-vanilla, pyskl-2d-vanilla, pyskl-hand, mmaction2-3d, "
+            "mmaction2-2d, stgcn-ntu, stgcn-kinetics, 2s-agcn, ctrgcn or dgstgcn."
         ),
     ],
-    stream: Annotated[str, Option(help="joint, bone, joint_motion or bone_motion.")],
-    layout: Annotated[str | None, Option(help="By default, the preset's.")] = None,
+    stream: Annotated[
+        str, Option(help="Its input: joint, bone, joint_motion or bone_motion.")
+    ],
+    layout: Annotated[
+        str | None, Option(help="The skeleton, if it is not that of the preset.")
+    ] = None,
     classes: Annotated[
         Path | None, Option(help="A text file with a class name on each line.")
     ] = None,
@@ -28,17 +34,21 @@ def convert(
         Option(help="The width and height of your videos, for the 2D body presets."),
     ] = None,
     person_slots: Annotated[
-        int | None, Option(min=1, help="The people that training padded a clip to.")
+        int | None,
+        Option(min=1, help="The number of people that training clips were padded to."),
     ] = None,
     adaptive: Annotated[
         str | None,
-        Option(help="pyskl's gcn_adaptive, importance or offset, if you are asked."),
+        Option(
+            help="The gcn_adaptive of pyskl's config: importance or offset. It is "
+            "needed only if the weights do not show it."
+        ),
     ] = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Turn another tool's checkpoint into a model file.
 
-    Weights record neither their preprocessing nor their stream, so give both.
+    A checkpoint records neither its preprocessing nor its stream, so give both.
     """
     from pyg_skeleton.interop import presets
 

@@ -24,13 +24,17 @@ def evaluate(
     protocol: options.Protocol = None,
     skip_bad: options.SkipBad = False,
     split: Annotated[
-        str, Option(help="test, validation, train, or all of the clips.")
+        str, Option(help="The clips to score: test, validation, train or all.")
     ] = "test",
     samplings: Annotated[
-        int, Option(help="Multi-clip testing: choices of frames to average over.")
+        int,
+        Option(
+            help="Multi-clip testing: average the logits over this many samplings of "
+            "each clip's frames."
+        ),
     ] = 1,
     out: Annotated[
-        Path | None, Option(help="A folder for metrics.json and scores.npz.")
+        Path | None, Option(help="A folder to write metrics.json and scores.npz to.")
     ] = None,
     overwrite: options.Overwrite = False,
     workers: options.Workers = None,
@@ -41,8 +45,10 @@ def evaluate(
 
     For a recognizer it prints top-1, top-5, each class's accuracy and the confusion
     matrix. For a detector it prints F1, frame accuracy, the edit score and each class's
-    events. Of data with no split of its own, it scores the run's test split, or all of
-    it if the model never saw it.
+    events.
+
+    If the data has no split of its own, it scores the clips that the run held out. If
+    the model was trained on other data, it scores all clips.
     """
     from pyg_skeleton import Detector, training
     from pyg_skeleton._utils.devices import pick_device

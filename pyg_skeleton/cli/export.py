@@ -14,8 +14,8 @@ def export(
         Path | None,
         Option(
             metavar="DATA",
-            help="Quantise: calibrate on this data's training split, and report the "
-            "change on its test split.",
+            help="Quantise to int8. It calibrates on this data's training split, and "
+            "reports the change in accuracy on its test split.",
         ),
     ] = None,
     layout: options.Layout = None,
@@ -28,12 +28,14 @@ def export(
     protocol: options.Protocol = None,
     skip_bad: options.SkipBad = False,
     overwrite: options.Overwrite = False,
-    device: Annotated[str, Option(help="Where the model runs for the check.")] = "cpu",
+    device: Annotated[
+        str, Option(help="The device on which the model runs for the check.")
+    ] = "cpu",
     force: options.Force = False,
 ) -> None:
     """Write a model as ONNX, from raw keypoints to probabilities.
 
-    It is checked against the model itself in ONNX Runtime first.
+    Before the file is written, it is run in ONNX Runtime and compared with the model.
     """
     from pyg_skeleton._utils.devices import pick_device
     from pyg_skeleton.datasets.selection import Selection

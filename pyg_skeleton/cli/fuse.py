@@ -11,30 +11,43 @@ def fuse(
         list[Path], Argument(help="A run folder or a score file for each stream.")
     ],
     labels: Annotated[
-        Path | None, Option(help="The clips' labels, for scores that lack them.")
+        Path | None, Option(help="A file of labels, if the score files have none.")
     ] = None,
     validation: Annotated[
         list[Path] | None,
-        Option(help="Validation scores to fit the weights on; once for each stream."),
+        Option(
+            help="Validation scores to fit the weights on. Give it once for each "
+            "stream."
+        ),
     ] = None,
-    validation_labels: Annotated[Path | None, Option(help="Their labels.")] = None,
+    validation_labels: Annotated[
+        Path | None, Option(help="A file of labels for the validation scores.")
+    ] = None,
     grid: Annotated[
-        tuple[float, float, float], Option(help="The lowest, highest and step.")
+        tuple[float, float, float],
+        Option(metavar="LOW HIGH STEP", help="The weights to try for each stream."),
     ] = (0.3, 0.7, 0.1),
     fit_on_test: Annotated[
-        bool, Option("--fit-on-test", help="Fit on the test scores: optimistic.")
+        bool,
+        Option(
+            "--fit-on-test",
+            help="Fit the weights on the test scores, which makes the accuracy "
+            "optimistic.",
+        ),
     ] = False,
     softmax: Annotated[
-        bool, Option("--softmax", help="Fuse probabilities, made of any logits.")
+        bool, Option("--softmax", help="Turn logits into probabilities before fusing.")
     ] = False,
     out: Annotated[
-        Path | None, Option(help="A folder for the scores, figures and fused model.")
+        Path | None,
+        Option(help="A folder to write the scores, metrics and fused model to."),
     ] = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Fuse streams, with equal weights and with searched ones.
+    """Fuse the scores of several streams or models.
 
-    The search is fitted on validation scores. Without any, the weights stay equal.
+    It reports the accuracy under equal weights, and under those that a grid search
+    finds on validation scores. Without validation scores, the saved weights are equal.
     """
     from pyg_skeleton.fusion.fused_run import fuse_files
     from pyg_skeleton.fusion.grid_search import spaced

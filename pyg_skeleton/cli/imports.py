@@ -1,5 +1,6 @@
-"""``--import``, which runs a user's module for the classes that it registers."""
+"""What is imported before a command runs: PyG, and the user's own modules."""
 
+import gc
 import sys
 from collections.abc import Callable
 from functools import wraps
@@ -11,13 +12,25 @@ from typing import Annotated, Any
 
 from typer import Option
 
+WITHOUT_PYG = {"fuse"}
 Imports = Annotated[
     list[str] | None,
     Option(
         "--import",
+        metavar="MODULE",
         help="A Python file or module that registers your networks and transforms.",
     ),
 ]
+
+
+def import_pyg() -> None:
+    """Its million objects live as long as the process. Keeping the garbage collector
+    off them, now and at exit, saves a quarter of a short command's time."""
+    if "torch_geometric" not in sys.modules:
+        gc.disable()
+        import_module("torch_geometric")
+        gc.freeze()
+        gc.enable()
 
 
 def import_all(imports: Imports = None) -> None:
@@ -34,6 +47,8 @@ def with_imports(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def run(imports: list[str] | None = None, **arguments: Any) -> None:
+        if command.__name__ not in WITHOUT_PYG:
+            import_pyg()
         import_all(imports)
         command(**arguments)
 

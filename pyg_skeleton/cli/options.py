@@ -11,70 +11,100 @@ from typer import Argument, Option
 Data = Annotated[
     Path,
     Argument(
-        help="Class folders, a CSV list of clips or events, a table of labelled "
-        "keypoints, NTU RGB+D, NW-UCLA, or another tool's prepared set."
+        help="A folder with a subfolder for each class, a CSV list of clips or events, "
+        "a table of labelled keypoints, NTU RGB+D, NW-UCLA, or a data set prepared by "
+        "pyskl, mmaction2, ST-GCN or CTR-GCN."
     ),
 ]
 Model = Annotated[Path, Argument(help="A model file, or a run folder.")]
 Protocol = Annotated[
     str | None,
-    Option(help="For NTU: xsub60 (the default), xview60, xsub120 or xset120."),
+    Option(
+        help="The split of NTU RGB+D: xsub60 (the default), xview60, xsub120 or "
+        "xset120."
+    ),
 ]
 Layout = Annotated[
     str | None,
     Option(
-        help="A layout's name, such as coco17, or its JSON file; needed where the "
-        "files do not tell it."
+        help="The skeleton: a name such as coco17, or a layout's JSON file. It is "
+        "needed if the files do not name their joints."
     ),
 ]
 Channels = Annotated[
     str | None,
-    Option(help="For bare numbers: their order, as in xyc; c is confidence."),
+    Option(
+        help="The order of each joint's values in an array or a table without a "
+        "header, such as xyz or xyc, where c is the confidence."
+    ),
 ]
 Axes = Annotated[
     str | None,
-    Option(help="Swap, negate or scale the files' axes: x,-y or x,z,y or x/10,y/10."),
+    Option(
+        help="Negate, swap or scale the files' axes, as in x,-y or x,z,y or x/10,y/10."
+    ),
 ]
 First = Annotated[
     str | None,
-    Option(help="For an array of four axes: whether people or frames come first."),
+    Option(help="The first axis of an array with four axes: people or frames."),
 ]
 Fps = Annotated[
-    float | None, Option(help="Frames a second, in place of any that the files give.")
+    float | None,
+    Option(help="The frame rate. It overrides the one in the files, if they have one."),
 ]
 ClassFrom = Annotated[
     str | None,
-    Option(help="The list's column, or the level of folders from 1, with the classes."),
+    Option(
+        help="Where the classes are: the name of a column, or a level of folders, "
+        "counted from 1 at the top."
+    ),
 ]
 GroupFrom = Annotated[
     str | None,
     Option(
-        help="Likewise for subjects or other groups that a split keeps whole; or none."
+        help="Where the subjects or other groups are: a column, a level of folders, "
+        "or none. A group is never divided between training and testing."
     ),
 ]
 SplitFrom = Annotated[
-    str | None, Option(help="Likewise for train, val and test; or none.")
+    str | None,
+    Option(
+        help="Where the names train, val and test are: a column, a level of folders, "
+        "or none."
+    ),
 ]
 Events = Annotated[
     str | None,
     Option(
-        help="For a list with starts and ends: detect its events, cut them out as "
-        "clips, or ignore those columns."
+        help="What to do with a list that has start and end columns: detect finds "
+        "events (the default), cut takes each event as a clip, and ignore takes each "
+        "file as a clip."
     ),
 ]
 Device = Annotated[
-    str | None, Option(help="Such as cpu or cuda:1; by default, CUDA if there is one.")
+    str | None,
+    Option(
+        help="The device, such as cpu or cuda:1. The default is CUDA if it is "
+        "available."
+    ),
 ]
 Force = Annotated[
     bool,
     Option(
-        "--force", help="Take keypoints that are plainly unlike the training clips."
+        "--force",
+        help="Accept keypoints whose direction or size is unlike that of the training "
+        "clips.",
     ),
 ]
 SkipBad = Annotated[bool, Option("--skip-bad", help="Leave out unreadable clips.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is at --out.")]
 Workers = Annotated[
-    int | None, Option(min=0, help="Loader processes; by default, none on a CPU.")
+    int | None,
+    Option(
+        min=0,
+        help="The number of processes that load data. The default is none on a CPU, "
+        "and up to 8 with a GPU.",
+    ),
 ]
 
 
@@ -97,7 +127,7 @@ def refusing_mismatch(force: bool) -> Iterator[None]:
         try:
             yield
         except MismatchWarning as warning:
-            raise ValueError(f"{warning}; --force takes it as it is") from None
+            raise ValueError(f"{warning}. Use --force to go on anyway") from None
 
 
 def whole_numbers(option: str, text: str) -> tuple[int, ...]:

@@ -10,14 +10,18 @@ if TYPE_CHECKING:
     from pyg_skeleton import Recognizer, SkeletonData
 
 plot = Typer(
-    help="Draw clips, layouts, what a model attends to, events, and runs.",
+    help="Draw clips, layouts, runs, events, and what a model attends to.",
     no_args_is_help=True,
 )
 
-Clip = Annotated[Path, Argument(help="A keypoint file, or a folder of OpenPose's.")]
+Clip = Annotated[
+    Path, Argument(help="A keypoint file, or a folder with a file for each frame.")
+]
 Out = Annotated[Path, Option(help="The .png, .svg, .pdf or .jpg file to write.")]
-Count = Annotated[int, Option(min=1, help="The number of poses.")]
-Member = Annotated[int, Option(min=0, help="Which network of a fused model, from 0.")]
+Count = Annotated[int, Option(min=1, help="The number of poses to draw.")]
+Member = Annotated[
+    int, Option(min=0, help="The network of a fused model to draw, counted from 0.")
+]
 
 
 @plot.command(no_args_is_help=True)
@@ -32,7 +36,7 @@ def clip(
     first: options.First = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """A strip of poses, or an animation."""
+    """Draw a clip as a strip of poses, or as an animation."""
     from pyg_skeleton.io import read_recording
 
     draw = _plots(out, overwrite, clip, layout)
@@ -54,10 +58,12 @@ def clip(
 def layout(
     layout: Annotated[str, Argument(help="A layout's name, or its JSON file.")],
     out: Out,
-    strategy: Annotated[str, Option(help="spatial, distance or uniform.")] = "spatial",
+    strategy: Annotated[
+        str, Option(help="The partition: spatial, distance or uniform.")
+    ] = "spatial",
     overwrite: options.Overwrite = False,
 ) -> None:
-    """A layout's joints and partitions."""
+    """Draw a layout's joints and partitions."""
     from pyg_skeleton.layout import find_layout
 
     _save(_plots(out, overwrite, layout).partitions(find_layout(layout), strategy), out)
@@ -72,7 +78,10 @@ def activation(
         list[Path] | None, Option(help="Another model, to draw below the first.")
     ] = None,
     target: Annotated[
-        str | None, Option("--class", help="By default, the predicted one.")
+        str | None,
+        Option(
+            "--class", help="The class to explain. The default is the predicted one."
+        ),
     ] = None,
     poses: Count = 8,
     layout: options.Layout = None,
@@ -82,7 +91,7 @@ def activation(
     overwrite: options.Overwrite = False,
     device: options.Device = None,
 ) -> None:
-    """Class activation for each joint and frame."""
+    """Draw what each joint and frame adds to a class."""
     from pyg_skeleton import Recognizer
     from pyg_skeleton._utils.devices import pick_device
 
@@ -122,9 +131,11 @@ def _add_picture_of_one_network(name: str, picture: str, summary: str) -> None:
         _save(draw(*loaded, member), out)
 
 
-_add_picture_of_one_network("attention", "attention", "A GSTN's attention maps.")
-_add_picture_of_one_network("gates", "gates", "An NA-STGCN's node-attention gates.")
-_add_picture_of_one_network("bones", "bone_scores", "GNNExplainer's bone scores.")
+_add_picture_of_one_network("attention", "attention", "Draw a GSTN's attention maps.")
+_add_picture_of_one_network(
+    "gates", "gates", "Draw an NA-STGCN's node-attention gates."
+)
+_add_picture_of_one_network("bones", "bone_scores", "Draw GNNExplainer's bone scores.")
 
 
 @plot.command(no_args_is_help=True)
@@ -133,7 +144,7 @@ def curves(
     out: Out,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Loss and accuracy by epoch."""
+    """Draw the loss and accuracy by epoch."""
     from pyg_skeleton.runs.folder import Run
 
     _save(_plots(out, overwrite).curves({str(run): Run(run) for run in runs}), out)
@@ -143,10 +154,12 @@ def curves(
 def confusion(
     scores: Annotated[Path, Argument(help="A run folder, or a score file.")],
     out: Out,
-    labels: Annotated[Path | None, Option(help="For scores that lack them.")] = None,
+    labels: Annotated[
+        Path | None, Option(help="A file of labels, if the scores have none.")
+    ] = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """The confusion matrix of test scores."""
+    """Draw the confusion matrix of test scores."""
     from pyg_skeleton.fusion.score_files import read_scores
 
     _save(
@@ -161,7 +174,7 @@ def events(
     data: Annotated[Path, Argument(help="A list of events, or one recording.")],
     out: Out,
     split: Annotated[
-        str, Option(help="Of a list: test, validation, train or all.")
+        str, Option(help="The part of a list to draw: test, validation, train or all.")
     ] = "test",
     layout: options.Layout = None,
     channels: options.Channels = None,
@@ -171,7 +184,7 @@ def events(
     overwrite: options.Overwrite = False,
     device: options.Device = None,
 ) -> None:
-    """A detector's events along time, beside the true ones of a list."""
+    """Draw found events along time, beside the true ones."""
     from pyg_skeleton import Detector
     from pyg_skeleton._utils.devices import pick_device
     from pyg_skeleton.training.stored import score_file

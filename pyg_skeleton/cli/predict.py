@@ -31,37 +31,48 @@ def predict(
     model: options.Model,
     paths: Annotated[list[Path], Argument(help="Keypoint files, or folders of them.")],
     per_person: Annotated[
-        bool, Option("--per-person", help="Label each person alone.")
+        bool, Option("--per-person", help="Label each person separately.")
     ] = False,
     timeline: Annotated[
-        bool, Option("--timeline", help="Label a long recording in windows.")
+        bool, Option("--timeline", help="Label a long recording in sliding windows.")
     ] = False,
     window: Annotated[
         int | None,
-        Option(min=1, help="Frames in a window; by default, a training clip's time."),
+        Option(
+            min=1,
+            help="The frames in a window. By default it lasts as long as the median "
+            "training clip.",
+        ),
     ] = None,
     stride: Annotated[
-        int | None, Option(min=1, help="Frames between windows; by default, half.")
+        int | None,
+        Option(min=1, help="The frames between windows. The default is half a window."),
     ] = None,
-    top: Annotated[int, Option(min=1, help="How many classes to give.")] = 3,
+    top: Annotated[
+        int, Option(min=1, help="How many of the most likely classes to show.")
+    ] = 3,
     layout: options.Layout = None,
     channels: options.Channels = None,
     axes: options.Axes = None,
     first: options.First = None,
     fps: options.Fps = None,
     format: Annotated[
-        Format | None, Option(case_sensitive=False, help="By default, --out's ending.")
+        Format | None,
+        Option(
+            case_sensitive=False,
+            help="The output format. The default follows the extension of --out.",
+        ),
     ] = None,
     out: Annotated[Path | None, Option(help="A .json or .csv file to write.")] = None,
     overwrite: options.Overwrite = False,
     device: options.Device = None,
     force: options.Force = False,
 ) -> None:
-    """Label recordings, or with a detector, list and count their events.
+    """Label recordings, or find and count their events.
 
-    Files are read as the model's training files of that format were. One that cannot
-    be read, or is plainly unlike those, is reported, the others are labelled, and the
-    exit status is 1.
+    Each file is read with the options that the training files of its format had. A file
+    that cannot be read, or whose keypoints are unlike the training clips, is reported.
+    The other files are still labelled, and the exit status is then 1.
     """
     from pyg_skeleton import Detector
     from pyg_skeleton._utils.devices import pick_device
@@ -82,7 +93,9 @@ def predict(
         check_new(out, overwrite, inputs)
         format = format or Format.__members__.get(out.suffix.lower()[1:])
         if format in (None, Format.table):
-            raise ValueError(f"{out} must end in .json or .csv, or --format say which")
+            raise ValueError(
+                f"{out} must end in .json or .csv, unless you give --format"
+            )
     trained: Any = TrainedModel.load(model, pick_device(device))
     if (is_detector := isinstance(trained, Detector)) and (window or stride):
         raise ValueError(f"{model} is a detector, which has no --window or --stride")

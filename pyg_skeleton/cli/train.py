@@ -12,8 +12,8 @@ def train(
     recipe: Annotated[
         str | None,
         Option(
-            help="default, accurate, stgcn++, gstn-ntu, gstn-ucla, nastgcn, "
-            "ctrgcn-ntu, dgstgcn-ntu, or a JSON file."
+            help="The network and its training settings: default, accurate, stgcn++, "
+            "gstn-ntu, gstn-ucla, nastgcn, ctrgcn-ntu, dgstgcn-ntu, or a JSON file."
         ),
     ] = None,
     layout: options.Layout = None,
@@ -30,56 +30,97 @@ def train(
     network: Annotated[
         str | None,
         Option(
-            help="compact, gstn, stgcn, nastgcn, stgcn++, ctrgcn, dgstgcn, or your own."
+            help="The network: compact, gstn, stgcn, nastgcn, stgcn++, ctrgcn, "
+            "dgstgcn, or one that you have registered."
         ),
     ] = None,
     widths: Annotated[
-        str | None, Option(help="Each block's channels, such as 32,64,128.")
+        str | None, Option(help="The channels of each block, such as 32,64,128.")
     ] = None,
     streams: Annotated[
         str | None,
-        Option(help="all, or some of joint,bone,joint_motion,bone_motion."),
+        Option(
+            help="The input features: all, or some of "
+            "joint,bone,joint_motion,bone_motion."
+        ),
     ] = None,
     stacked: Annotated[
         bool | None,
-        Option("--stacked/--apart", help="One network for all streams, or one each."),
+        Option(
+            "--stacked/--apart",
+            help="Stack the streams as the channels of one network, or train a "
+            "separate network on each.",
+        ),
     ] = None,
-    frames: Annotated[int | None, Option(help="The length to resample to.")] = None,
-    epochs: Annotated[int | None, Option()] = None,
-    batch_size: Annotated[int | None, Option(help="Over all processes.")] = None,
-    lr: Annotated[float | None, Option(help="The highest learning rate.")] = None,
-    optimizer: Annotated[str | None, Option(help="sgd or adamw.")] = None,
+    frames: Annotated[
+        int | None, Option(help="The number of frames that each clip is resampled to.")
+    ] = None,
+    epochs: Annotated[
+        int | None, Option(help="The number of passes over the training clips.")
+    ] = None,
+    batch_size: Annotated[
+        int | None, Option(help="The clips in a batch, over all processes together.")
+    ] = None,
+    lr: Annotated[float | None, Option(help="The peak learning rate.")] = None,
+    optimizer: Annotated[str | None, Option(help="Either sgd or adamw.")] = None,
     class_weights: Annotated[
-        str | None, Option(help="balanced, to weigh rare classes up.")
+        str | None,
+        Option(help="Give balanced for a loss in which rare classes weigh more."),
     ] = None,
-    flip: Annotated[bool | None, Option(help="Mirror half of the clips.")] = None,
+    flip: Annotated[
+        bool | None,
+        Option(
+            help="Mirror half of the training clips. Leave it off if left and right "
+            "tell your classes apart."
+        ),
+    ] = None,
     people: Annotated[
         int | None,
         Option(
             min=0,
-            help="How many of a clip's people count, or 0 for all; by default, as "
-            "many as the training clips have.",
+            help="How many people of a clip the model uses, or 0 for all. The default "
+            "is as many as the training clips usually have.",
         ),
     ] = None,
     validation: Annotated[
-        float | None, Option(help="The share of training clips to hold out.")
+        float | None,
+        Option(help="The share of training clips to hold out, such as 0.1."),
     ] = None,
-    precision: Annotated[str | None, Option(help="auto, float32, bfloat16.")] = None,
-    compile: Annotated[bool | None, Option(help="Use torch.compile.")] = None,
-    seed: Annotated[int | None, Option()] = None,
+    precision: Annotated[
+        str | None,
+        Option(
+            help="float32, bfloat16, or auto, which is bfloat16 if the hardware has it."
+        ),
+    ] = None,
+    compile: Annotated[
+        bool | None, Option(help="Compile the network with torch.compile.")
+    ] = None,
+    seed: Annotated[
+        int | None,
+        Option(help="The seed of the weights, the batches and the augmentation."),
+    ] = None,
     repeats: Annotated[
-        int | None, Option(help="Train with this many seeds; report mean and spread.")
+        int | None,
+        Option(
+            help="Train with this many seeds, and report the mean and the standard "
+            "deviation."
+        ),
     ] = None,
     folds: Annotated[
         str | None,
         Option(
-            help="Cross-validate with this many folds, by group where there is one; "
-            "or all, to leave out each subject in turn."
+            help="Cross-validate with this many folds, which keep each subject whole. "
+            "Give all to leave out one subject at a time."
         ),
     ] = None,
-    init: Annotated[Path | None, Option(help="A model to fine-tune.")] = None,
+    init: Annotated[
+        Path | None, Option(help="A model file or run folder to fine-tune.")
+    ] = None,
     resume: Annotated[
-        bool, Option("--resume", help="Go on from the last finished epoch.")
+        bool,
+        Option(
+            "--resume", help="Continue the run at --out from its last finished epoch."
+        ),
     ] = False,
     overwrite: options.Overwrite = False,
     workers: options.Workers = None,
@@ -87,14 +128,17 @@ def train(
 ) -> None:
     """Train a model, and score it on the test split.
 
-    Clips train a recognizer, and a list of events a detector. The
-    options from --network to --seed change the recipe.
+    Labelled clips train a recognizer, and a list of events trains a detector. The
+    options from --network to --seed override the recipe's settings.
     """
     from pyg_skeleton import training
     from pyg_skeleton.runs.folder import MODEL
 
     if init and (network or widths or streams or frames or stacked is not None):
-        raise ValueError("With --init, the network, streams and frames are the model's")
+        raise ValueError(
+            "--init takes the network, its widths, streams and frames from the model, "
+            "so leave those options out"
+        )
     changes = dict(  # noqa: C408
         network=network,
         widths=options.whole_numbers("--widths", widths) if widths else None,

@@ -70,6 +70,7 @@ class SkeletonDataset(Dataset):
 
     @property
     def num_classes(self) -> int:
+        """The number of classes."""
         return len(self.classes)
 
     @property

@@ -61,7 +61,7 @@ class Span(NamedTuple):
             raise ValueError(
                 f"line {self.line}: {self.start:g} to {self.end:g} is outside its "
                 f"recording, which has {extent}. If the files are clips that are cut "
-                "already, say --events ignore"
+                "already, use --events ignore"
             )
         low, high = (
             math.ceil(round((at - frames[0]) / frames.step, 3)) for at in (first, stop)
@@ -94,7 +94,8 @@ class Listed(NamedTuple):
         for (first, early), (second, late) in pairwise(rows):
             if first.person == second.person and late[0] <= early[-1]:
                 raise ValueError(
-                    f"line {first.line} and line {second.line} clash: both have frame "
+                    f"line {first.line} and line {second.line} overlap: both have "
+                    "frame "
                     f"{late[0]}. An end frame belongs to its event"
                 )
         return rows
@@ -194,7 +195,9 @@ def _limits(columns: list[Column], row: int, line: int) -> tuple[float, float, b
         kinds.add(unit is not None)
     start, end = (column.values[row] for column in columns)
     if len(kinds) > 1:
-        raise ValueError(f"line {line} has a frame and a time: {start} and {end}")
+        raise ValueError(
+            f"line {line} mixes a frame number with a time: {start} and {end}"
+        )
     if values[1] < values[0]:
         raise ValueError(f"line {line} ends at {end}, before it starts at {start}")
     return values[0], values[1], kinds.pop()

@@ -32,7 +32,8 @@ def make_folds(
         ]
         raise ValueError(
             "Leaving out each group in turn needs a subject or another group for every "
-            f"clip, and these have none: {some_of(unknown)}. --group-from names it"
+            f"clip, and these have none: {some_of(unknown)}. Use --group-from to say "
+            "where it is"
         )
     in_runs = not any(groups) and clips.are_stills
     units = units_of(runs_of(y) if in_runs else groups, clips.hashes().ties())

@@ -279,7 +279,7 @@ def _splits(listing: Listing, column: Column | None, label: Column) -> list[str 
         raise ReadError(
             f"{path} is not in {'<class>/<split>' if is_inner else '<split>/<class>'}/ "
             "as the others are, where the split is train, val or test. If those "
-            "folders are no splits, say --split-from none"
+            "folders are not splits, use --split-from none"
         )
     return [known[name] for name in column.values]
 

@@ -95,7 +95,7 @@ class Selection:
         clips = self.sample(CLIPS_TRIED if uniform else len(self))
         own = getattr(model, "layout", clips[0].layout)
         for layout in {clip.layout for clip in clips} - {own}:
-            raise ValueError(f"The model is for {own}, the clips are {layout}")
+            raise ValueError(f"The model is for {own}, but the clips are {layout}")
         if len({clip.num_frames for clip in clips}) > 1:
             clips.sort(key=lambda clip: clip.num_frames)
         x, person_batch = dense_batch([clips[0], clips[-1]])

@@ -46,6 +46,7 @@ class Export:
     error: float
 
     def save(self, path: PathArg) -> None:
+        """Writes the ONNX file."""
         write_whole(path, self.model.SerializeToString())
 
     def predict(self, clips: Iterable[SkeletonData]) -> np.ndarray:
@@ -57,7 +58,7 @@ class Export:
 def export(
     recognizer: Recognizer | Detector, calibration: Clips | None = None
 ) -> Export:
-    """Exports a model, and checks in ONNX Runtime that it gives the same.
+    """Exports a model, and checks in ONNX Runtime that the results are the same.
 
     Args:
         recognizer: A recognizer or a detector.
@@ -66,7 +67,7 @@ def export(
     """
     if isinstance(recognizer, Detector):
         if calibration is not None:
-            raise ValueError("A detector is exported in float32 alone")
+            raise ValueError("A detector cannot be quantised to int8")
         return _export_detector(recognizer)
     total = sum(member.weight for member in recognizer.members)
     parts = []
@@ -100,7 +101,9 @@ class Change(NamedTuple):
 
 
 def int8_change(recognizer: Recognizer, exported: Export, clips: Clips) -> Change:
-    """What quantising has done on labelled clips."""
+    """Compares a quantised export with its model on labelled clips. The result has the
+    number of ``clips``, the accuracy ``before`` and ``after``, and the share on which
+    the two agree, as ``agreement``."""
     split = Selection.of(clips, recognizer.classes).through(recognizer.admit)
     with warnings.catch_warnings(action="ignore", category=MismatchWarning):
         before = recognizer.predict(split).argmax(1).numpy()

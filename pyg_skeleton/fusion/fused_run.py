@@ -62,7 +62,7 @@ def fuse_files(
         ):
             raise ValueError(
                 f"{run.path} was fitted on the test scores, so any fusion with it is "
-                "optimistic too. Say so with --fit-on-test, or fuse its streams"
+                "optimistic too. Accept that with --fit-on-test, or fuse its streams"
             )
     runs = runs if len(runs) == len(sources) else []
     test = [read_scores(source, labels) for source in sources]

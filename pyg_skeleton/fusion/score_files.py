@@ -156,7 +156,7 @@ def _from_table(rows: list[Row]) -> Labels:
     for row in rows:
         if (number := whole_number(cell(row, label))) is None:
             raise ValueError(
-                f"line {row.line}: {cell(row, label)!r} is no class number"
+                f"line {row.line}: {cell(row, label)!r} is not a class number"
             )
         labels.append(number)
     names = None if ids is None else [_clip_id(cell(row, ids)) for row in rows]

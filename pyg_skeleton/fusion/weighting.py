@@ -49,6 +49,7 @@ class Fusion:
         }[self.fitted_on]
 
     def figures(self) -> dict[str, Any]:
+        """The accuracies and weights, as plain data."""
         figures = {key: value for key, value in vars(self).items() if key != "scores"}
         return figures | {"search": self.search}
 
@@ -109,8 +110,8 @@ def join(streams: Sequence[Scores]) -> list[Scores]:
     if len({stream.kind for stream in streams}) > 1:
         kinds = ", ".join(stream.kind for stream in streams)
         raise ValueError(
-            f"Logits and probabilities do not mix, and the streams hold {kinds}. Take "
-            "the softmax of the logits first"
+            "Logits cannot be fused with probabilities, and the streams hold "
+            f"{kinds}. Take the softmax of the logits first, as --softmax does"
         )
     for key, what in (1, "classes"), (0, "clips"):
         sizes = [stream.values.shape[key] for stream in streams]

@@ -112,5 +112,5 @@ class Weights:
     def check_all_used(self) -> None:
         if left := list(self.unused.values()):
             raise ValueError(
-                f"{len(left)} keys are no part of this network: {left[:10]}"
+                f"{len(left)} keys are not part of this network: {left[:10]}"
             )

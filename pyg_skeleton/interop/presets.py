@@ -171,6 +171,7 @@ def _load(path: Path) -> Any:
             return torch.load(path, "cpu", weights_only=True)
     except (pickle.UnpicklingError, EOFError, KeyError, OSError):
         raise ValueError(
-            "it is no whole checkpoint, or holds more than can be read without running "
+            "it is not a complete checkpoint, or holds more than can be read without "
+            "running "
             "code. Save its 'state_dict' alone"
         ) from None

@@ -95,7 +95,7 @@ def read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
         read = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
         shape, is_fortran, dtype = read(file)
     except (ValueError, TypeError, SyntaxError, TokenError) as error:
-        raise ValueError(f"this is no .npy file: {error}") from None
+        raise ValueError(f"this is not a .npy file: {error}") from None
     if dtype.kind not in "fiu" or min(shape, default=0) < 0:
         raise ValueError(f"expected an array of numbers, not {list(shape)} of {dtype}")
     return shape, is_fortran, dtype
@@ -150,12 +150,12 @@ def _people_first(values: np.ndarray, hints: Hints) -> np.ndarray:
     if first == 3 and last <= 2 and not (hints.first or hints.channels_of(last)):
         raise ValueError(
             f"{shape} could be ST-GCN's [channels, frames, joints, people]. If so, "
-            "swap the first and last axes; if not, say --first people or frames"
+            "swap the first and last axes; if not, use --first people or frames"
         )
     if hints.first is None and second < first <= FEW_PEOPLE:
         raise ValueError(
             f"{shape} could be {first} people in {second} frames, or {first} frames of "
-            f"{second} people. Say --first people or --first frames"
+            f"{second} people. Use --first people or --first frames"
         )
     is_swapped = hints.first == "frames" or (hints.first is None and second < first)
     return values.swapaxes(0, 1) if is_swapped else values
@@ -190,7 +190,7 @@ def read_frame_arrays(files: list[Path], hints: Hints) -> Recording:
                     f"it is {own.shape}, and the first frame {first.shape}"
                 )
             if frames.setdefault(last_number(path.name), own) is not own:
-                raise ValueError("its frame number comes twice")
+                raise ValueError("another file has the same frame number")
     numbers = frame_range(np.array(list(frames)))
     check_shape(1, len(numbers), first.size // 4)
     values = np.full((len(numbers), *first.shape), np.nan, np.float32)

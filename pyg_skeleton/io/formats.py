@@ -40,14 +40,15 @@ def read(
     axes: str | None = None,
     first: str | None = None,
 ) -> SkeletonData:
-    """Reads one clip, in any of the formats of docs/formats.md.
+    """Reads one clip, in any of the :doc:`known formats </formats>`.
 
     Args:
         path: A file, or a folder with a file for each frame.
-        layout: A layout, its name or its file. It is needed where the format does
-            not tell it, and otherwise picks joints by name.
-        channels: For bare numbers: ``x``, ``y``, and any of ``z`` and the confidence
-            ``c``, in their order. (default: in that order, if that is plain)
+        layout: A layout, its name or its file. It is needed if the file does not
+            say which joints it has. Otherwise it picks joints by name.
+        channels: The order of a joint's values in an array or a table without a
+            header: ``x``, ``y``, and optionally ``z`` and the confidence ``c``.
+            (default: in that order, unless the values are ambiguous)
         axes: What the clip's axes are, in terms of the file's: ``"x,-y"`` turns it
             upside down, and ``"x/1000,z/1000,y/1000"`` scales it and swaps two axes.
         first: Whether an array of four axes has ``"people"`` or ``"frames"`` first.

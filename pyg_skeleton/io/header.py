@@ -184,7 +184,7 @@ def _joints(headings: Sequence[str]) -> Joints:
     for joint, columns in found.items():
         if {"x", "y"} <= columns.keys():
             if joint in repeated:
-                raise ValueError(f"the column {repeated[joint]!r} comes twice")
+                raise ValueError(f"the column {repeated[joint]!r} appears twice")
             own = {axis: columns[axis] for axis in "xyz" if axis in columns}
             scores = [columns[word] for word in CONFIDENCES if word in columns]
             # As the file spells it: the heading of x, less its first or last letter.

@@ -238,7 +238,7 @@ class Table:
             for like in get_close_matches(texts[row].lower(), lacking, 1, 0.75):
                 if texts.count(texts[row]) <= max(1, len(self.rows) // 10):
                     raise self._error(
-                        row, f"{texts[row]!r} is no joint. Is it {like!r}?"
+                        row, f"{texts[row]!r} is not a joint. Did you mean {like!r}?"
                     )
         values = np.full((*has.shape, len(columns)), np.nan, np.float32)
         picks = [header.numeric.index(at) for at in columns.values()]
@@ -296,7 +296,7 @@ class Table:
                 else Timing(frames)
             )
         if "" in times:
-            raise self._error(rows[times.index("")], "it has no time")
+            raise self._error(rows[times.index("")], "this row has no time")
         return (
             Timing.of_times(times, unit)
             if times
@@ -322,7 +322,9 @@ class Table:
         starts = np.flatnonzero(np.diff(frames, prepend=-1))
         keys = who * (frames.max(initial=0) + 1) + frames
         for at in np.delete(starts, np.unique(keys[starts], return_index=True)[1]):
-            raise self._error(rows[at], f"frame {frames[at]} comes again. {advice}")
+            raise self._error(
+                rows[at], f"frame {frames[at]} appears more than once. {advice}"
+            )
 
     def _error(self, row: SupportsIndex, cause: str) -> ValueError:
         return ValueError(f"line {self.lines[row]}: {cause}")

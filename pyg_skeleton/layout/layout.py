@@ -68,7 +68,8 @@ class Layout:
         """A built-in layout, such as ``"ntu25"`` or ``"coco17"``."""
         if name.lower() not in Layout.names():
             raise ValueError(
-                f"Unknown layout {name!r}: it is no file, nor in {Layout.names()}"
+                f"Unknown layout {name!r}: it is neither a file nor one of "
+                f"{Layout.names()}"
             )
         return Layout.from_json(_BUILTIN / f"{name.lower()}.json")
 
@@ -145,6 +146,7 @@ class Layout:
         return [exact.get(name, alike.get(joint_key(name), -1)) for name in joints]
 
     def lacking(self, joints: Sequence[str]) -> list[str]:
+        """Those of these joints' names that the layout does not have."""
         return [j for j, at in zip(joints, self.find(joints), strict=True) if at < 0]
 
     def to_dict(self) -> dict[str, Any]:
@@ -162,6 +164,7 @@ class Layout:
 
     @property
     def num_joints(self) -> int:
+        """The number of joints, V."""
         return len(self.joints)
 
     @property
@@ -177,6 +180,7 @@ class Layout:
 
     @property
     def max_degree(self) -> int:
+        """The most bones that meet at one joint."""
         return max(degree for _, degree in self.to_networkx().degree)
 
     @property
@@ -247,6 +251,7 @@ class Layout:
 
 
 LayoutArg = Layout | str | PathLike[str]
+"""A layout, the name of a built-in one, or the path of a JSON file."""
 
 
 def find_layout(layout: LayoutArg) -> Layout:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 Strategy = Literal["uniform", "distance", "spatial"]
+"""The name of one of ST-GCN's partition strategies."""
 
 
 def num_partitions(strategy: Strategy, max_hop: int = 1) -> int:

@@ -10,7 +10,14 @@ def normalize(norm: Module, x: Tensor) -> Tensor:
 
 
 class ConvNorm(Module):
-    """A :class:`TemporalConv`, by default of one frame, and batch norm."""
+    """A :class:`TemporalConv` followed by batch norm.
+
+    Args:
+        in_channels: Size of each input sample.
+        out_channels: Size of each output sample.
+        kernel_size: The number of frames that it sees. With one, it is a linear map.
+        stride: The step between output frames.
+    """
 
     def __init__(
         self, in_channels: int, out_channels: int, kernel_size: int = 1, stride: int = 1

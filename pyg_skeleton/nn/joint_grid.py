@@ -22,7 +22,7 @@ class JointGrid:
                 "pass 'joint=batch.joint, frame=batch.frame'"
             )
         if per_clip and x.dim() < 3:
-            raise ValueError("One map a clip needs time on axis -3, or 'person='")
+            raise ValueError("per_clip=True needs time on axis -3, or 'person='")
         self.shape = x.shape[:-1]
         self.num_joints = num_joints
         self.num_graphs = 1
@@ -129,7 +129,7 @@ class FlatJointGrid(JointGrid):
                 "'joint=batch.joint' and 'frame=batch.frame'"
             )
         if per_clip and person is None:
-            raise ValueError("One map a clip needs 'person=batch.person'")
+            raise ValueError("per_clip=True needs 'person=batch.person'")
         require(
             (joint >= 0) & (joint < num_joints),
             f"'joint' must be below num_joints={num_joints}, which has to cover the "

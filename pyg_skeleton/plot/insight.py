@@ -176,7 +176,9 @@ def _prepared(
 ) -> tuple[Member, SkeletonData, View]:
     """A member, its input, and the poses that match that input frame for frame."""
     if not 0 <= member < len(recognizer.members):
-        raise ValueError(f"This model has {len(recognizer.members)} networks")
+        raise ValueError(
+            f"This model has {len(recognizer.members)} networks, counted from 0"
+        )
     own, clip = recognizer.members[member], recognizer.admit(clip)
     posed = [step for step in own.steps if step.role != "stream"]
     return own, own.prepare(clip), View.of(Compose(posed)(clip))

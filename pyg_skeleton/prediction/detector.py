@@ -205,7 +205,8 @@ class _Stream:
     ) -> None:
         if not 1 / MAX_PACE <= (pace := rate.over(detector.rate)) <= MAX_PACE:
             raise ValueError(
-                f"This recording has {pace:.3g} times the training frame rate"
+                f"This recording has {pace:.3g} times the training frame rate, which "
+                "is too far from it. Check --fps"
             )
         pace = 1 if abs(pace - 1) < 0.1 else pace  # Training has varied speed by more.
         self.feed = Feed(detector.scorer(), detector.dimensions, pace)

@@ -55,7 +55,10 @@ class Thresholds:
     def __post_init__(self) -> None:
         shares = self.start, self.end, self.min_probability
         if self.smoothing not in range(1000) or not all(0 <= p <= 1 for p in shares):
-            raise ValueError(f"{self} is out of range")
+            raise ValueError(
+                f"The probabilities of {self} must be 0 to 1, and its smoothing below "
+                "1000"
+            )
 
     def keep(self, frames: float, probability: float) -> bool:
         return frames >= self.min_frames and probability >= self.min_probability

@@ -100,6 +100,7 @@ class TrainedModel:
         return model.to(device)
 
     def save(self, path: PathArg) -> None:
+        """Writes the model file, which holds no code."""
         tensors = {"trained_on": self.trained_on}
         for index, member in enumerate(self.members):
             check_restorable(member, self.dimensions)
@@ -127,27 +128,30 @@ class TrainedModel:
 
     @property
     def layout(self) -> Layout:
+        """The layout of the keypoints that it takes."""
         return self.members[0].network.layout
 
     @property
     def reading(self) -> Reading:
-        """As a reader's ``fallback``, it reads files as the training files were."""
+        """The options that the training files were read with. A reader takes them as
+        its ``fallback``."""
         return Reading(self.layout, self.profile.formats if self.profile else {})
 
     def to(self, device: torch.device | str) -> Self:
+        """Moves the networks to a device, and returns this model."""
         for member in self.members:
             member.network.to(device)
         return self
 
     def read(self, path: PathArg, **options: Any) -> SkeletonData:
-        """One clip, read as the training files of its format were, but for any of the
-        ``options`` of :func:`pyg_skeleton.io.read`."""
+        """Reads one clip, with the options that the training files of its format had.
+        ``options`` override them, and are those of :func:`pyg_skeleton.io.read`."""
         recording = read_recording(path, fallback=self.reading, **options)
         return recording.clip(name=Path(path).stem)
 
     def mismatch(self, clip: SkeletonData, label: int | None = None) -> Mismatch | None:
-        """How a whole raw clip is plainly unlike the training clips, or those of the
-        class ``label``, if it is."""
+        """How a raw clip's direction or size differs from that of the training clips,
+        or from those of the class ``label``. It is ``None`` if the clip fits."""
         return self.profile.mismatch(self.admit(clip), label) if self.profile else None
 
     def check(self, layout: Layout, dimensions: int | None) -> None:

@@ -92,11 +92,13 @@ class Recognizer(TrainedModel):
 
     @property
     def is_for_stills(self) -> bool:
+        """Whether it was trained on single frames."""
         return self.profile is not None and self.profile.longest == 1
 
     @property
     def shortest_window(self) -> int:
-        """To a model that fills clips up with zeros, shorter ones all look alike."""
+        """The fewest frames that it can label. A model that pads clips with zeros
+        cannot tell shorter ones apart."""
         length = max(member.zero_filled_length for member in self.members)
         return max(1, min(length, self.window) // 2)
 
@@ -112,9 +114,9 @@ class Recognizer(TrainedModel):
     def check_window(self, window: int, pace: float = 1.0) -> None:
         if self.shortest_window > 1 and window < self.shortest_window * pace:
             raise ValueError(
-                f"A window of {window} frames is too short for this model. It fills "
-                "clips up with empty frames, which would drown so few, and give one "
-                f"class to all. Take {math.ceil(self.shortest_window * pace)} or more"
+                f"A window of {window} frames is too short for this model. It pads "
+                "clips with empty frames, and would give the same class to all such "
+                f"windows. Use {math.ceil(self.shortest_window * pace)} or more"
             )
 
     def predict(self, clips: SkeletonData | Iterable[SkeletonData]) -> Tensor:
@@ -127,8 +129,8 @@ class Recognizer(TrainedModel):
         return torch.stack(rows) if rows else torch.zeros(0, len(self.classes))
 
     def embed(self, clips: SkeletonData | Iterable[SkeletonData]) -> Tensor:
-        """What the head takes for each raw clip, as ``[clips, features]`` on the CPU.
-        Fused networks' features stand side by side.
+        """The features before the classifier, as ``[clips, features]`` on the CPU.
+        Those of fused networks are concatenated.
 
         Raises:
             NoPersonError: If a clip has nobody in it.
@@ -176,7 +178,8 @@ class Recognizer(TrainedModel):
         return self._probabilities(inputs)[0] if all(map(len, xs)) else None
 
     def reset(self, window: int | None = None) -> None:
-        """Forgets the live frames. From now on ``window`` of them count, if given."""
+        """Forgets the live frames. If ``window`` is given, :meth:`update` labels that
+        many frames from now on."""
         self.check_window(window := self.window if window is None else window)
         self._live = LiveWindow(window)
 

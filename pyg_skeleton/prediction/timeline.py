@@ -48,6 +48,7 @@ class Prediction:
 
     @property
     def label(self) -> str | None:
+        """The most likely class, or ``None`` if nobody is there."""
         return next(iter(self.probabilities), None)
 
 
@@ -75,7 +76,7 @@ def read_all(
                 odd = [] if force else [model.mismatch(r.clip()) for r in tried]
                 if 2 * len(reasons := list(filter(None, odd))) > len(tried):
                     text = reasons[0].explained(hints.for_format(first.format).axes)
-                    raise ValueError(f"{text}; --force takes it as it is")
+                    raise ValueError(f"{text}. Use --force to go on anyway")
         except (OSError, ValueError) as error:
             on_error(error)
         else:

@@ -58,6 +58,7 @@ class Run:
 
     @property
     def is_finished(self) -> bool:
+        """Whether training has ended and the model is written."""
         return (self.path / METRICS).is_file()
 
     @property
@@ -82,6 +83,7 @@ class Run:
 
     @property
     def split(self) -> Names | None:
+        """The ids of the clips in each split."""
         if not (self.path / SPLIT).is_file():
             return None
         with reading(self.path / SPLIT, KeyError, TypeError):
@@ -100,10 +102,12 @@ class Run:
 
     @property
     def settings(self) -> dict[str, Any]:
+        """The content of ``settings.json``."""
         return self._read(SETTINGS)
 
     @property
     def metrics(self) -> dict[str, Any]:
+        """The content of ``metrics.json``."""
         return self._read(METRICS)
 
     @property
@@ -135,7 +139,8 @@ class Run:
             and "study" in self.settings
         ):
             raise ValueError(
-                f"{self.path} holds several runs. Take one, as in {self.parts[0].path}"
+                f"{self.path} holds several runs. Choose one, such as "
+                f"{self.parts[0].path}"
             )
 
     def write(self, name: str, content: dict[str, Any]) -> None:

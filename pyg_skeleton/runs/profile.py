@@ -29,7 +29,7 @@ SIZE_RATIO = 8
 
 
 class MismatchWarning(UserWarning):
-    """Keypoints that are plainly unlike those that a model was trained on."""
+    """Keypoints whose direction or size is unlike that of a model's training clips."""
 
 
 class Mismatch(NamedTuple):

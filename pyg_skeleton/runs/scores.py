@@ -65,6 +65,7 @@ class Scores:
 
     @property
     def correct(self) -> np.ndarray:
+        """Whether each clip's best class is its true one."""
         return self.values.argmax(1) == self.labels
 
     @property
@@ -131,6 +132,7 @@ class Scores:
 
     @classmethod
     def load(cls, path: PathArg) -> Self:
+        """Reads a file that :meth:`save` has written."""
         with reading(path, *NPZ_ERRORS), open_npz(path) as file:
             if "version" not in file:
                 raise ValueError("this is not a pyg-skeleton score file")

@@ -42,12 +42,15 @@ class Progress:
 
 
 class Callback:
-    """Override either method. They are called in every process."""
+    """Base of the callbacks that :func:`train` and :func:`fit` take. Override either
+    method. They are called in every process."""
 
     def after_step(self, progress: Progress) -> None:
+        """Called after each update of the weights."""
         pass
 
     def after_epoch(self, progress: Progress) -> None:
+        """Called after each epoch, once it has been validated."""
         pass
 
 

@@ -36,6 +36,13 @@ MEASURED = 40
 
 @dataclass(frozen=True)
 class Result:
+    """What :func:`fit` returns.
+
+    Attributes:
+        history: The figures of each epoch.
+        test: The scores of the test clips, if there were any.
+    """
+
     history: list[Epoch]
     test: Scores | None
 

@@ -84,27 +84,27 @@ _BY_NETWORK: Any = None
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe(Optimization):
-    """All that decides a run but its data. The defaults suit small data sets.
+    """All the settings of a run except its data. The defaults suit small data sets.
 
-    A clip goes through ``steps``, is turned and flipped, is resampled to ``frames``
+    A clip goes through ``steps``, is rotated and flipped, is resampled to ``frames``
     and becomes a stream. At test time, all that is random is left out.
 
-    Settings that are not given follow the network. The default one and the detector's
-    have their own, and all others share a third set.
+    The defaults depend on the network. The default network and the detector each have
+    their own, and all other networks have those of the ``stgcn++`` recipe.
 
     Args:
         network: The name of a registered network. (default: ``"compact"``)
-        arguments: Of the network's constructor, such as ``widths``. (default: narrow
-            widths for the published networks)
+        arguments: Keywords for the network's constructor, such as ``widths``.
+            (default: narrow widths for the published networks)
         streams: Any of :data:`STREAMS`.
         stacked: Whether one network takes all streams as channels. If not, each
             has a network of its own, and these are fused.
         frames: The length that every clip is brought to.
         steps: Transforms, in order.
-        turn: The largest random rotation about the vertical, in degrees. Which
-            axis that is, is measured on the training clips.
-        tilt: The largest about the axis from left to right.
-        roll: The largest about the third axis, which is the only one in 2D.
+        turn: The largest random yaw, in degrees. The vertical axis is measured on
+            the training clips.
+        tilt: The largest random pitch.
+        roll: The largest random roll, which is the only rotation in 2D.
         flip: Whether to mirror half of the clips. (default: not for the default
             network; for others, only in NTU RGB+D and NW-UCLA, whose classes have no
             side)

@@ -108,6 +108,7 @@ RECIPES = {
         batch_size=128,
     ),
 }
+"""The built-in recipes by their names."""
 
 
 def is_public(clips: Selection) -> bool:
@@ -142,5 +143,7 @@ def find_recipe(name: PathArg) -> Recipe:
     if str(name).lower() in RECIPES:
         return RECIPES[str(name).lower()]
     if not Path(name).is_file():
-        raise ValueError(f"The recipe {str(name)!r} is no file, nor in {list(RECIPES)}")
+        raise ValueError(
+            f"The recipe {str(name)!r} is neither a file nor one of {list(RECIPES)}"
+        )
     return Recipe.from_json(name)

@@ -98,7 +98,9 @@ def check_same(run: Run, settings: Record, data: Splits) -> None:
         is_alike = stored["data"]["clips"] == settings["data"]["clips"]
         if stored["version"] == 1 and is_alike and version_1.is_untouched(run, data):
             warnings.warn(
-                "This release reads some of the run's clips better", stacklevel=3
+                "The run resumes, but this release reads some of its clips "
+                "differently from the one that started it",
+                stacklevel=3,
             )
         else:
             changes.append("the clips or their labels differ")

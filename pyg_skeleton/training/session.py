@@ -76,7 +76,8 @@ def train(
         raise ValueError("A run can be resumed or overwritten, but not both")
     if isinstance(optimizer, Optimizer):
         raise TypeError(
-            "train builds the network, so give a function of its parameters"
+            "train builds the network itself, so 'optimizer' must be a function that "
+            "takes the parameters"
         )
     custom = Custom(loss, optimizer, callbacks)
     run, processes = Run(out), Processes.join(device)

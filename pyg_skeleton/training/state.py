@@ -27,8 +27,15 @@ FORMAT_VERSION = 2
 
 @dataclass(frozen=True)
 class Epoch:
-    """``loss`` and ``accuracy`` are means over the epoch's training batches, and
-    ``lr`` is the rate of the last."""
+    """The figures of one epoch.
+
+    Attributes:
+        loss: The mean over its training batches.
+        accuracy: The same for the accuracy, on augmented clips.
+        validation_accuracy: The accuracy on the validation split, if there is one.
+        lr: The learning rate of its last step.
+        seconds: How long it took.
+    """
 
     loss: float
     accuracy: float

@@ -41,7 +41,10 @@ class TrainingStep:
         self.bfloat16 = settings.uses_bfloat16(device)
         self.class_weights = None if class_weights is None else class_weights.to(device)
         if loss is not None and class_weights is not None:
-            raise ValueError("With a loss of your own, weigh the classes in that loss")
+            raise ValueError(
+                "'class_weights' cannot be combined with your own loss. Weigh the "
+                "classes in that loss"
+            )
         if isinstance(loss, Module):
             loss.to(device)
         parameters = list(model.to(device).train().parameters())

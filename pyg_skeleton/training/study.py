@@ -47,7 +47,9 @@ class Study:
     def trials(self, data: Splits, recipe: Recipe) -> dict[str, Trial]:
         """By the names of their folders."""
         if self.folds is None and data.test is None:
-            raise ValueError("Repeats need a test split to compare on, or else folds")
+            raise ValueError(
+                "Repeats need a test split, and this data has none. Use folds instead"
+            )
         folds = _folds(data, self.folds) if self.folds else {"": lambda: data}
         trials = {}
         for fold, seed in product(

@@ -78,6 +78,7 @@ class SkeletonTransform(ClipTransform):
         return out, seen, lengths
 
     def output_layout(self, layout: Layout) -> Layout:
+        """The layout that a clip has after this transform."""
         return layout
 
     def forward(self, data: SkeletonData) -> SkeletonData:
@@ -156,6 +157,8 @@ def _with_clips(batch: Any, clips: list[Dense]) -> SkeletonData:
 
 
 def zero_missing(x: Tensor, confidence: Tensor) -> Nodes:
+    """``x`` with zeros wherever the confidence is zero, and that confidence. It is what
+    a transform returns if it may have moved a missing joint."""
     return x * confidence.sign().unsqueeze(-1), confidence
 
 

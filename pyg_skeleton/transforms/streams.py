@@ -9,6 +9,7 @@ from pyg_skeleton.transforms.base import Nodes, SkeletonTransform, zero_missing
 from pyg_skeleton.transforms.temporal import Length, take_frames
 
 STREAMS = ("joint", "bone", "joint_motion", "bone_motion")
+"""The names of the streams."""
 MAX_BONES = 20.0
 """A longer distance, in bones, is a glitch of tracking, and is cut off."""
 

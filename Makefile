@@ -18,11 +18,10 @@ test: install
 docs: install
 	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs build/docs
 
-# ARGS=--full adds the compiled baselines.
+# All but the kernels, into each device's file, and then the report.
 bench: peer
-	mkdir -p build
-	$(BIN)/python -m pytest benchmarks --ignore benchmarks/test_kernels.py $(QUIET) --benchmark-json build/bench.json $(ARGS)
-	$(BIN)/python -m benchmarks.report build/bench.json build/bench.md
+	$(BIN)/python -m pytest benchmarks --ignore benchmarks/test_kernels.py $(QUIET) --full --results $(RESULTS) $(ARGS)
+	$(BIN)/python -m benchmarks.report $(RESULTS) docs/benchmarks.md
 
 # The whole grid on each device here, into that device's file, and then its page.
 kernels: install
@@ -55,7 +54,7 @@ rehearsal: install
 	rm -rf build/rehearsal
 	$(MAKE) gpu PYTHON=$(BIN)/python DEVICE=cpu RESULTS=build/rehearsal ARGS=--tiny TESTS="-m 'not compile'"
 	$(BIN)/python -m benchmarks.kernel_report build/rehearsal build/rehearsal/kernels.md
-	$(BIN)/python -m benchmarks.report build/rehearsal/*.json build/rehearsal/networks.md
+	$(BIN)/python -m benchmarks.report build/rehearsal build/rehearsal/networks.md
 
 # Damages small files of each format for three minutes, or for ARGS seconds.
 fuzz: install

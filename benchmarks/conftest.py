@@ -4,7 +4,7 @@ import time
 import pytest
 import torch
 
-from benchmarks import measure, peer, results
+from benchmarks import measure, results
 
 WARM_UP_SECONDS = 0.2
 SHORT_SECONDS = 0.1
@@ -27,15 +27,6 @@ def pytest_generate_tests(metafunc):
         devices = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
         asked = metafunc.config.getoption("--device")
         metafunc.parametrize("device", [asked] if asked else devices)
-
-
-def pytest_benchmark_update_json(config, benchmarks, output_json):
-    output_json["run"] = {
-        "torch": torch.__version__,
-        "threads": torch.get_num_threads(),
-        "gpu": torch.cuda.get_device_name() if torch.cuda.is_available() else None,
-        "absent": peer.absent_packages(),
-    }
 
 
 @pytest.fixture(scope="session")
@@ -73,12 +64,14 @@ def race(benchmark, pytestconfig, full, tiny):
     def run(contestants, case, notes=None, seconds=0.0, memory=True, check=None):
         device = case.get("device", "cpu")
         times, peaks, quick = {name: [] for name in contestants}, {}, {}
+        is_warm = device == "cpu"
         for name, work in contestants.items():
             outputs = []
             first = measure.seconds(lambda w=work, o=outputs: o.append(w()), device)
             if check:
                 check(name, outputs.pop())
             del outputs
+            is_warm &= first > SLOW_SECONDS
             start = time.perf_counter()
             peaks[name] = measure.peak_bytes(work, device) if memory else None
             second = time.perf_counter() - start
@@ -98,7 +91,8 @@ def race(benchmark, pytestconfig, full, tiny):
                         duration = measure.seconds(work, device)
                     yield name, duration
 
-        list(rounds(0 if memory else 1, WARM_UP_SECONDS))
+        if not is_warm:
+            list(rounds(0 if memory else 1, WARM_UP_SECONDS))
         for name, duration in rounds(5 if full and not tiny else 3, seconds):
             times[name].append(duration)
 

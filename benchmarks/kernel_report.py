@@ -14,7 +14,7 @@ from matplotlib.lines import Line2D
 
 from benchmarks import release
 from benchmarks.measure import PRECISIONS
-from benchmarks.report import mb, ms, table
+from benchmarks.report import mb, table, with_spread
 from benchmarks.results import races, read_all
 
 NAMES = {
@@ -55,10 +55,7 @@ estimate. [Speed](speed.md#running-the-benchmarks) says how to run the grid on o
 
 
 def cell(entry):
-    if entry is None:
-        return ""
-    spread = (entry["q3"] - entry["q1"]) / 2 / entry["time"]
-    return f"{ms(entry)} ±{spread:.0%} ({mb(entry)})"
+    return "" if entry is None else f"{with_spread(entry)} ({mb(entry)})"
 
 
 def fastest(group):

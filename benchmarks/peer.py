@@ -8,6 +8,7 @@ from importlib.util import find_spec
 import torch
 
 INSTALLED = find_spec("mmaction") is not None
+HAS_ONNX = find_spec("onnxruntime") is not None
 NETWORKS = {
     "STGCN": ("STGCN", "stgcn_spatial", {}),
     "STGCNPlusPlus": (
@@ -42,12 +43,6 @@ class PeerNetwork(torch.nn.Module):
 
     def forward(self, x):
         return self.cls_head(self.backbone(x))
-
-
-def absent_packages():
-    modules = {"mmaction2": "mmaction", "ONNX Runtime": "onnxruntime"}
-    modules["torch-scatter"] = "torch_scatter"
-    return [name for name, module in modules.items() if find_spec(module) is None]
 
 
 def pipeline(num_frames):

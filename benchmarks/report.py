@@ -1,15 +1,25 @@
-"""Turns pytest-benchmark's JSON into a Markdown report.
+"""Writes the benchmark report, from the kept results of each device.
 
-python -m benchmarks.report results.json report.md
+python -m benchmarks.report benchmarks/results docs/benchmarks.md
 """
 
-import json
 import sys
 from pathlib import Path
 
-from benchmarks.results import races
+from benchmarks.results import races, read_all
 
-NO_GPU = "**CUDA was not measured** in this run; see [Speed](speed.md#on-a-gpu)."
+INTRODUCTION = """# Benchmark report
+
+`make bench` measures your own devices, and writes this page from the files in
+`benchmarks/results`. [Speed](speed.md#method) has the method. Times are medians in
+milliseconds, ± half the interquartile range. The contestants of one comparison are
+timed in the same run, but different comparisons can come from different runs."""
+TITLES = {
+    "STGCN": "ST-GCN",
+    "STGCNPlusPlus": "ST-GCN++",
+    "CTRGCN": "CTR-GCN",
+    "DGSTGCN": "DG-STGCN",
+}
 
 
 def table(header, rows):
@@ -27,32 +37,23 @@ def mb(entry):
     return f"{size:,.0f}" if size >= 1 else f"{size:.1f}"
 
 
+def with_spread(entry):
+    return f"{ms(entry)} ±{(entry['q3'] - entry['q1']) / 2 / entry['time']:.0%}"
+
+
 def summary(results):
-    if "device" in results:  # A file of benchmarks/results.
-        return f"{results['device']}. Times are medians, in milliseconds."
-    run, cpu = results["run"], results["machine_info"]["cpu"]
-    lines = [
-        f"{cpu.get('brand_raw', 'A CPU')}, {run['threads']} threads; torch "
-        f"{run['torch']}. Times are "
-        "medians, in milliseconds.",
-        f"GPU: {run['gpu']}." if run["gpu"] else NO_GPU,
+    entries = [own["extra_info"] for own in results["benchmarks"]]
+    versions = " and ".join(sorted({entry["torch"] for entry in entries}))
+    rates = {own["case"]["precision"]: own for own in entries if "flops" in own}
+    lines = [f"Measured with torch {versions}."] + [
+        f"In {precision} it multiplies at {rate['flops'] / 1e9:,.0f} GFLOP/s at best, "
+        f"and copies {rate['bandwidth'] / 1e9:,.0f} GB/s."
+        for precision, rate in rates.items()
     ]
-    rates = {}
-    for case, group in races(results, "network"):
-        for source in group.values():
-            if "flops" in source:
-                rates[case["device"], case["precision"]] = source
-    lines += [
-        f"Ceiling on {device} in {precision}: {rate['flops'] / 1e9:,.0f} GFLOP/s, and "
-        f"{rate['bandwidth'] / 1e9:,.0f} GB/s for a copy."
-        for (device, precision), rate in rates.items()
-    ]
-    if run["absent"]:
-        lines.append(f"Not installed, so skipped: {', '.join(run['absent'])}.")
-    return "\n".join(f"- {line}" for line in lines)
+    return "\n".join(lines)
 
 
-def networks(results):
+def networks(results, work):
     rows = []
     for case, group in races(results, "network"):
         theirs = {name: entry for name, entry in group.items() if "floor" not in entry}
@@ -63,45 +64,32 @@ def networks(results):
         )
         rows += [
             [
-                f"{case['network']}, {case['device']}",
-                f"{case['work']}, {case['precision']}",
-                workload,
-                ms(theirs["eager"]),
-                f"{ms(theirs[best])} ({best})",
-                ms(ours),
+                *(TITLES.get(case["network"], case["network"]), case["precision"]),
+                *(workload, with_spread(theirs["eager"])),
+                f"{with_spread(theirs[best])} ({case['baseline']}, {best})",
+                with_spread(ours),
                 f"**{theirs[best]['time'] / ours['time']:.2f}x**",
-                f"{ours['time'] / ours['floor']:.2f}",
+                f"{ours['time'] / ours['floor']:.1f}",
                 f"{mb(ours)} / {mb(leanest)}",
             ]
             for workload, ours in group.items()
-            if workload not in theirs
+            if workload not in theirs and case["work"] == work
         ]
-    header = ["Network", "Work", "Clips", "Baseline, eager", "Baseline, best", "Ours"]
-    header += ["Speed-up", "Ours / floor", "Peak MB, ours / leanest baseline"]
-    sources = {
-        case["network"]: case["baseline"] for case, _ in races(results, "network")
-    }
-    baselines = "; ".join(f"{source} for {name}" for name, source in sources.items())
-    return rows and f"Baselines: {baselines}.\n\n{table(header, rows)}"
+    header = ["Network", "Precision", "Clips", "Baseline, eager", "Baseline, best"]
+    header += ["Ours", "Speed-up", "Ours / floor", "Peak MB, ours / baseline"]
+    return rows and table(header, sorted(rows, key=lambda row: row[:2]))
 
 
 def pairs(results):
     rows = []
     for case, group in races(results, "pair"):
         (reference, first), *others = group.items()
-        title = f"{case['title']}, {case.get('device', 'cpu')}"
         for name, entry in others:
             ratio = f"**{first['time'] / entry['time']:.2f}x**"
-            rows.append([title, reference, ms(first), name, ms(entry), ratio])
-    text = table(["Work", "Reference", "Time", "Contestant", "Time", "Speed-up"], rows)
-    memory = [
-        f"{mb(group['ours'])} MB for {case['clips']:,} clips"
-        for case, group in races(results, "memory")
-    ]
-    if memory:
-        text += "\n\nPeak memory above the imports while preparing, workers included: "
-        text += f"{' and '.join(memory)}."
-    return rows and text
+            times = reference, with_spread(first), name, with_spread(entry)
+            rows.append([case["title"], *times, ratio])
+    header = ["Work", "Reference", "Time", "Contestant", "Time", "Speed-up"]
+    return rows and table(header, rows)
 
 
 def growth(results):
@@ -113,17 +101,27 @@ def growth(results):
     return rows and table(["Work", "Small", "Time", "Large", "Time", "Ratio"], rows)
 
 
-def main(source, target):
-    results, target = json.loads(Path(source).read_bytes()), Path(target)
-    sections = {
-        "# Benchmark report": summary(results),
-        "## Networks": networks(results),
-        "## Other comparisons": pairs(results),
-        "## Small and large inputs": growth(results),
-    }
-    text = "\n\n".join(f"{title}\n\n{body}" for title, body in sections.items() if body)
-    target.write_text(text + "\n", "utf-8")
-    print(f"Wrote {target}")
+def memory(results):
+    rows = [[f"{c['clips']:,}", mb(g["ours"])] for c, g in races(results, "memory")]
+    return rows and table(["Clips", "Peak MB above the imports, with workers"], rows)
+
+
+def main(folder, page):
+    parts = [INTRODUCTION]
+    for results in read_all(folder):
+        sections = {
+            "Training": networks(results, "training"),
+            "Inference": networks(results, "inference"),
+            "Other comparisons": pairs(results),
+            "Small and large inputs": growth(results),
+            "Memory while a data set is prepared": memory(results),
+        }
+        if found := [
+            f"### {name}\n\n{body}" for name, body in sections.items() if body
+        ]:
+            parts += [f"## {results['device']}", summary(results), *found]
+    Path(page).write_text("\n\n".join(parts) + "\n", "utf-8")
+    print(f"Wrote {page}")
 
 
 if __name__ == "__main__":

@@ -59,7 +59,7 @@ def races(results, kind):
     for benchmark in results["benchmarks"]:
         entry = benchmark["extra_info"] | benchmark["stats"]
         if entry["case"]["kind"] == kind:
-            group = groups.setdefault(benchmark["group"] or benchmark["name"], {})
+            group = groups.setdefault(benchmark["group"], {})
             group[entry["contestant"]] = entry | {"time": entry["median"]}
     return [(next(iter(group.values()))["case"], group) for group in groups.values()]
 

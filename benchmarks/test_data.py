@@ -16,7 +16,7 @@ import pytest
 import torch
 
 import pyg_skeleton.transforms as T
-from benchmarks import peer
+from benchmarks import peer, results
 from benchmarks.test_networks import FRAMES, build, runner
 from pyg_skeleton.data import dense_batch
 from pyg_skeleton.datasets import NTU, Splits, generate_ntu
@@ -110,7 +110,7 @@ print(flush=True), input()
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads proportional set sizes")
 @pytest.mark.parametrize("clips", [CLIPS, 10 * CLIPS])
-def test_preparation_memory(benchmark, folder, tmp_path, clips):
+def test_preparation_memory(benchmark, pytestconfig, folder, tmp_path, clips):
     many = tmp_path / "many"
     many.mkdir()
     (many / "GENERATED.txt").touch()
@@ -144,6 +144,9 @@ def test_preparation_memory(benchmark, folder, tmp_path, clips):
     assert child.returncode == 0
     benchmark.extra_info |= {"case": {"kind": "memory", "clips": clips}}
     benchmark.extra_info |= {"contestant": "ours", "peak": max(samples) - samples[0]}
+    if kept := pytestconfig.getoption("--results"):
+        entry = benchmark.extra_info, benchmark.stats.stats
+        results.keep(kept, "cpu", benchmark.name, [entry])
 
 
 def collate(clips):

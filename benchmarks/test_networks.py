@@ -125,7 +125,7 @@ def compare(race, device, name, work, precision, workloads, compiled, tiny=False
     contestants = {"eager": baseline_runner(network, first, work, precision)}
     if compiled:
         contestants["compiled"] = baseline_runner(network, first, work, precision, True)
-    has_onnx = "ONNX Runtime" not in peer.absent_packages() and not tiny
+    has_onnx = peer.HAS_ONNX and not tiny
     if has_onnx and (device, work, precision) == ("cpu", "inference", "float32"):
         contestants["ONNX Runtime"] = peer.onnx_runtime(network.eval(), padded(first))
     notes = {}

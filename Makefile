@@ -2,9 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 RESULTS := benchmarks/results
+TEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n logical --maxprocesses 4 --dist worksteal
 QUIET := --quiet --benchmark-quiet --disable-warnings -rfE
 
-.PHONY: demo test docs bench kernels gpu rehearsal lint packaging lowest fuzz install peer scatter
+.PHONY: demo test test-slow docs bench kernels gpu rehearsal lint packaging lowest fuzz install peer scatter
 
 demo: install
 	$(BIN)/python -c "from pyg_skeleton.datasets import generate_ntu; generate_ntu('build/demo')"
@@ -12,7 +13,10 @@ demo: install
 	$(BIN)/pyg-skeleton predict build/demo-run build/demo/S002C001P003*
 
 test: install
-	$(BIN)/python -m pytest $(ARGS)
+	$(TEST) -m "not (slow or compile)" $(ARGS)
+
+test-slow: install
+	$(TEST) -m "slow or compile" $(ARGS)
 
 # The guides and the reference, which need no network to build or to read.
 docs: install
@@ -69,20 +73,19 @@ lint: install
 packaging: install
 	tests/packaging.sh
 
-# The tests again, with each lower bound of setup.cfg but torch's, which has no small build.
-lowest: install
-	rm -rf build/lowest && $(BIN)/python -m venv build/lowest
-	grep '^torch==' constraints.txt > build/lowest/pins.txt
-	sed -nE '/^ +torch(>|-scatter)/d; s/^ +([a-z-]+)>=([0-9.]+).*/\1==\2/p' setup.cfg >> build/lowest/pins.txt
-	build/lowest/bin/pip install --quiet -r build/lowest/pins.txt hypothesis psutil pytest
-	build/lowest/bin/python -m pytest -m "not compile" $(ARGS)
+# The tests again, with the oldest Python and packages that setup.cfg allows.
+lowest:
+	rm -rf build/lowest && PYENV_VERSION=3.12 python3.12 -m venv build/lowest
+	sed -nE '/^ +torch-scatter/d; s/^ +([a-z-]+)>=([0-9.]+).*/\1==\2/p' setup.cfg > build/lowest/pins.txt
+	build/lowest/bin/pip install --quiet -r build/lowest/pins.txt hypothesis psutil pytest pytest-xdist
+	$(subst $(BIN),build/lowest/bin,$(TEST)) -m "not compile" $(ARGS)
 
 install: .venv/.install
 peer: .venv/.peer
 scatter: .venv/.scatter
 
 .venv/.install: setup.cfg constraints.txt
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	test -x $(BIN)/pip || python$(shell cat .python-version) -m venv .venv
 	$(INSTALL) --editable ".[dev]"
 	touch $@
 

@@ -23,8 +23,10 @@ STATS = "median", "q1", "q3", "rounds"
 def device_name(device):
     if device == "cuda":
         return torch.cuda.get_device_name()
+    # A virtual machine can give all generations of a processor one name.
+    vectors = torch.backends.cpu.get_cpu_capability()
     name = get_cpu_info().get("brand_raw") or platform.machine()
-    return f"{name}, {torch.get_num_threads()} threads"
+    return f"{name}, {vectors}, {torch.get_num_threads()} threads"
 
 
 def keep(folder, device, group, entries):

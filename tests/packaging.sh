@@ -10,13 +10,13 @@ export PYG_SKELETON_CACHE=$work/cache
 git clone --quiet "$root" source
 "$root/.venv/bin/pip" wheel --quiet --no-deps --wheel-dir dist ./source
 
+# The newest Python. The tests stay on .python-version, since ONNX Runtime lags behind.
+PYENV_VERSION=3.15 python3.15 -m venv env
+
 for source in "$work"/dist/*.whl "git+file://$work/source"; do
   echo "== $source"
-  rm -rf env run
-  "$root/.venv/bin/python" -m venv env
-  install="env/bin/pip install --quiet --no-compile --constraint $root/constraints.txt"
-  $install torch
-  $install "$source"
+  rm -rf run
+  env/bin/pip install --quiet --no-compile --constraint "$root/constraints.txt" "$source"
 
   test -f env/lib/*/site-packages/pyg_skeleton/py.typed
   env/bin/python -c "from pyg_skeleton.datasets import generate_ntu; generate_ntu('clips', 3)"
@@ -26,4 +26,5 @@ for source in "$work"/dist/*.whl "git+file://$work/source"; do
     if env/bin/pyg-skeleton $extra run --out out.png 2>message; then exit 1; fi
     grep -F "pip install 'pyg-skeleton[${extra% *}]'" message
   done
+  env/bin/pip uninstall --quiet --yes pyg-skeleton
 done

@@ -65,7 +65,7 @@ def test_evaluate_knows_what_a_model_was_trained_on(cli, generated, tmp_path):
         ("train {} --out run --epochs 0", "'epochs' must be"),
         ("train {} --out run --frames 0", "at least one frame"),
         ("train {} --out run --protocol xsub", "xsub60"),
-        ("train {} --out run --init model --widths 8", "With --init"),
+        ("train {} --out run --init model --widths 8", "--init takes the network"),
         ("evaluate model.safetensors {}", "model.safetensors: there is no such"),
         ("fuse a.pkl", "two streams"),
         ("fuse a.pkl b.pkl", "a.pkl: No such file"),

@@ -3,6 +3,7 @@ import runpy
 import shlex
 import sys
 from importlib import import_module
+from inspect import isclass, isroutine
 from pathlib import Path
 
 import pytest
@@ -46,7 +47,7 @@ def test_the_reference_covers_each_public_package():
         assert package in pages
         module = import_module(f"pyg_skeleton.{package}")
         public = (getattr(module, name) for name in getattr(module, "__all__", []))
-        assert all(own.__doc__ for own in public if callable(own))
+        assert all(own.__doc__ for own in public if isroutine(own) or isclass(own))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -78,6 +79,7 @@ def test_compose_layers_example(generated, tmp_path, capsys):
     assert float(accuracy[1]) > 40  # Chance is 10.
 
 
+@pytest.mark.slow
 def test_own_network_example(tmp_path, capsys):
     onnx = pytest.importorskip("onnx")
     script = ROOT / "examples" / "own_network.py"

@@ -67,6 +67,7 @@ def recognizer(members):
 
 
 @pytest.mark.parametrize("name", MEMBERS)
+@pytest.mark.slow
 def test_any_batch_matches_the_eager_model(name):
     model = recognizer(MEMBERS[name])
     exported = export(model)
@@ -112,6 +113,7 @@ def test_a_mismatch_is_not_reported_as_success(cli, tmp_path, monkeypatch):
     assert not out.exists()
 
 
+@pytest.mark.slow
 def test_int8_from_the_command_to_a_program_without_torch(cli, generated, tmp_path):
     recipe = TINY.changed(network="stgcn++", widths=(24, 48), epochs=12)
     run, out = (
@@ -151,6 +153,7 @@ def test_int8_from_the_command_to_a_program_without_torch(cli, generated, tmp_pa
     assert 60 < max(np.abs(weight.astype(int)).max() for weight in weights) <= 64
 
 
+@pytest.mark.slow
 def test_the_example_reads_an_array_as_predict_does(cli, tmp_path, capsys):
     data, run = actors.folders(tmp_path / "data", 3), tmp_path / "run"
     options = "--layout", "coco17", "--axes", "y,-x", *TINY_OPTIONS

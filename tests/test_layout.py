@@ -142,7 +142,7 @@ def test_invalid_layout(change, message):
         ('{"joints": ["a"], "edges": []}', "unknown keys.*edges"),
         ('{"joints": ["a"]}', "missing keys.*bones"),
         ('{"joints": ["a"],\n"bones": [', "line 2"),
-        ("[" * 100_000, "recursion"),
+        ("[" * 500_000, "nested too deeply"),
     ],
     ids=["unknown", "missing", "cut", "deep"],
 )

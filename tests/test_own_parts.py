@@ -45,6 +45,7 @@ class Interrupt(Callback):
             raise KeyboardInterrupt
 
 
+@pytest.mark.slow
 def test_every_command(cli, generated, tmp_path):
     recipe, run = tmp_path / "recipe.json", tmp_path / "run"
     recipe.write_text(json.dumps(replace(RECIPE, stacked=False).to_dict()))

@@ -1,7 +1,10 @@
 """What is imported before a command runs: PyG, and the user's own modules."""
 
+import atexit
 import gc
+import os
 import sys
+import warnings
 from collections.abc import Callable
 from functools import wraps
 from importlib import import_module
@@ -27,8 +30,11 @@ def import_pyg() -> None:
     """Its million objects live as long as the process. Keeping the garbage collector
     off them, now and at exit, saves a quarter of a short command's time."""
     if "torch_geometric" not in sys.modules:
+        # Triton would list those objects as leaks, once Python itself has finished.
+        atexit.register(lambda: os.dup2(os.open(os.devnull, os.O_WRONLY), 2))
         gc.disable()
-        import_module("torch_geometric")
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            import_module("torch_geometric")  # Its use of torch.jit is not the user's.
         gc.freeze()
         gc.enable()
 

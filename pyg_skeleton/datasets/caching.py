@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from filelock import FileLock
@@ -21,7 +21,6 @@ from pyg_skeleton.datasets.raw import RawFile, RawReader
 from pyg_skeleton.datasets.store import FORMAT_VERSION, ClipStore, NamedArrays
 from pyg_skeleton.io.clip import Arrays
 
-T = TypeVar("T")
 About = dict[str, Any]
 
 FILES_PER_TASK = 32
@@ -89,7 +88,7 @@ class Preparation:
             title, root, state, lambda about: self.parse(title, files, read, about)
         )
 
-    def parse(
+    def parse[T](
         self,
         title: str,
         files: dict[str, RawFile],

@@ -229,7 +229,7 @@ class Table:
         rows = np.flatnonzero(joint >= 0)
         cells = pose[rows] * self.layout.num_joints + joint[rows]
         for row in np.delete(rows, np.unique(cells, return_index=True)[1])[:1]:
-            cause = f"joint {texts[row]!r} comes twice in its frame"
+            cause = f"joint {texts[row]!r} appears twice in its frame"
             raise self._error(row, f"{cause}. Tell people apart in a column 'person'")
         has = np.zeros((len(self.rows), self.layout.num_joints), bool)
         has[pose[rows], joint[rows]] = True

@@ -91,7 +91,9 @@ class Layout:
             if absent := [k for k in known if known[k] is MISSING and k not in given]:
                 raise ValueError(f"missing keys {absent}")
             return cls(**given)
-        except (ValueError, RecursionError) as error:
+        except RecursionError:
+            raise ValueError(f"{path}: it is nested too deeply") from None
+        except ValueError as error:
             raise ValueError(f"{path}: {error}") from None
 
     @classmethod

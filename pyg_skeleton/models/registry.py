@@ -4,19 +4,17 @@ import json
 from collections.abc import Callable
 from functools import wraps
 from inspect import Parameter, signature
-from typing import Any, TypeVar
+from typing import Any
 
 from torch.nn import Module
 
 from pyg_skeleton._utils.registry import Registry
 
-Network = TypeVar("Network", bound=type[Module])
-
 NETWORKS = Registry("network")
 """The networks by their names."""
 
 
-def register_network(name: str) -> Callable[[Network], Network]:
+def register_network[N: type[Module]](name: str) -> Callable[[N], N]:
     """A class decorator, after which recipes and model files can name the network.
 
     The class is built as ``cls(layout, num_classes, in_channels, **arguments)``, and
@@ -25,7 +23,7 @@ def register_network(name: str) -> Callable[[Network], Network]:
     if not isinstance(name, str):
         raise TypeError("Give the network a name, as in @register_network('mine')")
 
-    def register(cls: Network) -> Network:
+    def register(cls: N) -> N:
         try:
             signature(cls.__init__).bind_partial("self", "layout", 2)
             signature(cls.forward).bind("self", "x", "person_batch", 1)

@@ -199,22 +199,24 @@ class GSTConv(KernelConv):
             kernel = SparseKernel(*graph).by_messages(self._send)
         growth = self.heads * kernel.rows * max(1, self.key_channels / self.in_channels)
 
-        def weights(query: Tensor, key: Tensor, *matrices: Any) -> Tensor:
-            return self.attention(grid.mean(kernel.scores(query, key)), *matrices)
+        maps = MAPS * self.heads * kernel.num_pairs / value.shape[2:].numel()
+        scores, inputs = grid.scorer(kernel.scores, query, key, max(growth, maps))
 
-        def attend(value: Tensor, query: Tensor, key: Tensor, *matrices: Any) -> Tensor:
-            return kernel.mix(value, weights(query, key, *matrices))
+        def weights(*given: Any) -> Tensor:
+            return self.attention(scores(*given[:-3]), *given[-3:])
+
+        def attend(value: Tensor, *given: Any) -> Tensor:
+            return kernel.mix(value, weights(*given))
 
         def gather(value: Tensor, alpha: Tensor) -> Tensor:
             return self.lin_out(kernel.mix(value, alpha))
 
-        if not (self.per_clip or return_attention_weights):
+        if grid.has_map_by_frame and not return_attention_weights:
             # A frame's weights serve that frame alone, so they need never all exist.
-            maps = MAPS * self.heads * kernel.num_pairs / value.shape[2:].numel()
-            growth, inputs = max(growth, maps), [value, query, key]
-            out = in_tiles(attend, growth, inputs, kernel.matrices, then=self.lin_out)
+            frames, growth = [value, *inputs], max(growth, maps)
+            out = in_tiles(attend, growth, frames, kernel.matrices, then=self.lin_out)
             return grid.restore(out)
-        alpha = weights(query, key, *kernel.matrices)
+        alpha = weights(*inputs, *kernel.matrices)
         out = grid.restore(in_tiles(gather, growth, [value], [alpha]))
         if not return_attention_weights:
             return out

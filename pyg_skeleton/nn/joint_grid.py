@@ -4,15 +4,22 @@ The grid is ``[G, T, V, C]``: G groups, each of T frames that share one
 attention map. Matrices over joints are ``[G or 1, target, source]``.
 """
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 from torch_geometric.utils import scatter
 
 from pyg_skeleton.nn.checks import require
+from pyg_skeleton.nn.fast.tiles import in_tiles
+
+Scores = Callable[..., Tensor]
 
 
 class JointGrid:
     """Features of shape ``[..., V, C]`` with one skeleton's edges."""
+
+    has_map_by_frame = True
 
     def __init__(self, x: Tensor, num_joints: int, per_clip: bool) -> None:
         if x.size(-2) != num_joints:
@@ -26,6 +33,7 @@ class JointGrid:
         self.shape = x.shape[:-1]
         self.num_joints = num_joints
         self.num_graphs = 1
+        self.has_map_by_frame = not per_clip
         self.x = x.reshape(-1, x.size(-3) if per_clip else 1, *x.shape[-2:])
 
     def connect(self, edge_index: Tensor) -> None:
@@ -93,9 +101,15 @@ class JointGrid:
         return torch.stack([keys % joints, keys // joints]), adjacency, reach
 
     def mean(self, scores: Tensor) -> Tensor:
-        """From ``[G, ...]`` sums over each group's frames, the mean over all the frames
-        that share a map."""
+        """From ``[G, ...]`` sums over each group's frames, their mean."""
         return scores if self.x.size(1) == 1 else scores / self.x.size(1)
+
+    def scorer(
+        self, scores: Scores, query: Tensor, key: Tensor, growth: float
+    ) -> tuple[Scores, list[Tensor]]:
+        """A function for the mean of ``scores`` over all the frames that share a map,
+        and its inputs, of which it also takes a few groups."""
+        return lambda query, key: self.mean(scores(query, key)), [query, key]
 
     def restore(self, out: Tensor) -> Tensor:
         """``[G, T, V, C]`` in the form that the input had."""
@@ -152,7 +166,6 @@ class FlatJointGrid(JointGrid):
             # Frame numbers that no node uses go to a spare person 0.
             spare = person.new_zeros(self.num_graphs)
             self.person = spare.scatter(0, frame, person + 1)
-            self.num_people = int(self.person.max()) + 1
 
     def connect(self, edge_index: Tensor) -> None:
         self.source, self.target = cells = self.cell[edge_index]
@@ -163,11 +176,24 @@ class FlatJointGrid(JointGrid):
                 "'batch.edge_index' in place of the layout's",
             )
 
-    def mean(self, scores: Tensor) -> Tensor:
+    def scorer(
+        self, scores: Scores, query: Tensor, key: Tensor, growth: float
+    ) -> tuple[Scores, list[Tensor]]:
         if self.person is None:
-            return scores
-        means = scatter(scores, self.person, 0, self.num_people, reduce="mean")
-        return means.index_select(0, self.person)
+            return scores, [query, key]
+
+        def sums(_: Tensor, query: Tensor, key: Tensor, person: Tensor) -> Tensor:
+            each = scores(query.transpose(0, 1), key.transpose(0, 1))
+            return scatter(each.to(counts.dtype), person[0], 0, len(counts))[None]
+
+        ones = torch.ones_like(
+            self.person, dtype=torch.promote_types(query.dtype, torch.float32)
+        )
+        counts, person = scatter(ones, self.person).clamp(min=1), self.person[:, None]
+        frames = [own.transpose(0, 1) for own in (self.x, query, key, person)]
+        total = in_tiles(sums, growth, frames, is_sum=True)[0]
+        means = (total.movedim(0, -1) / counts).movedim(-1, 0).to(query.dtype)
+        return lambda person: means.index_select(0, person[:, 0]), [person]
 
     def restore(self, out: Tensor) -> Tensor:
         return out.flatten(0, 2).index_select(0, self.cell)

@@ -44,7 +44,7 @@ class Mismatch(NamedTuple):
             return f"{self.reason}. --axes swaps, negates or scales axes"
         mend = axes_matrix(self.axes)
         mend = mend if axes is None else axes_matrix(axes) @ mend
-        return f"{self.reason}. Reading with --axes {axes_text(mend)} would mend that"
+        return f"{self.reason}. Reading with --axes {axes_text(mend)} would fix that"
 
 
 @dataclass(frozen=True)

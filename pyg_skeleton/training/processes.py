@@ -5,7 +5,7 @@ import gc
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import torch
 from accelerate import PartialState
@@ -15,8 +15,6 @@ from torch.nn.parallel import DistributedDataParallel
 
 from pyg_skeleton._utils.devices import DeviceArg, pick_device
 from pyg_skeleton._utils.registry import is_built_in
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,7 @@ class Processes:
     def is_main(self) -> bool:
         return self.index == 0
 
-    def on_main(self, work: Callable[[], T]) -> T:
+    def on_main[T](self, work: Callable[[], T]) -> T:
         """Runs ``work`` in the main process. All get its result, or raise its error.
 
         Machines need no common file system, since only the main one reads and writes.
@@ -85,7 +83,7 @@ class Processes:
         for buffer in model.buffers() if self.count > 1 else []:
             distributed.broadcast(buffer, 0)
 
-    def gather(self, items: list[T]) -> list[T]:
+    def gather[T](self, items: list[T]) -> list[T]:
         """The items of all processes, in their order."""
         if self.count == 1:
             return items

@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import fields, is_dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from pyg_skeleton._utils.registry import Registry
 from pyg_skeleton.transforms import (
@@ -15,11 +15,10 @@ from pyg_skeleton.transforms import (
 )
 from pyg_skeleton.transforms.base import SkeletonTransform
 
-Transform = TypeVar("Transform", bound=type[SkeletonTransform])
 _KNOWN = Registry("transform")
 
 
-def register_transform(cls: Transform) -> Transform:
+def register_transform[T: type[SkeletonTransform]](cls: T) -> T:
     """A class decorator, after which recipes and model files can name the transform.
 
     It is stored as its class's name and its fields, or if it is no dataclass, its

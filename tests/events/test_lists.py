@@ -66,11 +66,11 @@ def test_forms_of_a_list_give_the_same_events(opened, lines):
     [
         ("a.npy,sit,30,20", "line 3 ends at 20, before it starts at 30"),
         ("a.npy,sit,90,100", "line 3: 90 to 100 is outside .* frames 0 to 99"),
-        ("a.npy,wave,9,20", "line 2 and line 3 clash: both have frame 9"),
+        ("a.npy,wave,9,20", "line 2 and line 3 overlap: both have frame 9"),
         ("a.npy,sit,20.5,30", "line 3: 'start' is '20.5', which is not a frame"),
         ("a.npy,sit,-1,30", "line 3: 'start' is '-1'"),
         ("a.npy,sit,20,", "line 3: 'end' is ''"),
-        ("a.npy,sit,20,0:30", "line 3 has a frame and a time"),
+        ("a.npy,sit,20,0:30", "line 3 mixes a frame number with a time"),
         ("a.npy,sit,0:01,0:02", "line 3 has times.*--fps"),
         ("a.npy,,20,30", "line 3 has a start or an end, and no label"),
     ],

@@ -113,7 +113,7 @@ def test_scores_that_do_not_match_are_refused_with_counts():
         "lacks 1 .* has 1 others": replace(second, names=[*NAMES[:-1], "other"]),
         r"number of clips: \[40, 38\]": bare.take(np.arange(38)),
         "disagree on 40 of 40 labels": replace(bare, y=(bare.y + 1) % 5),
-        "Logits and probabilities": second.softmax(),
+        "Logits cannot be fused": second.softmax(),
         "number of classes": replace(second, values=np.tile(second.values, 2)),
     }
     for message, other in cases.items():

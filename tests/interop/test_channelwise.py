@@ -87,6 +87,7 @@ def test_other_widths_and_gradients(name, widths):
 
 
 @both
+@pytest.mark.slow
 def test_the_ntu_recipe_trains_and_exports(name, generated, tmp_path):
     sizes = {"widths": (8, 16), "frames": 8, "epochs": 2, "streams": ("joint",)}
     run = train(

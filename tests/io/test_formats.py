@@ -327,16 +327,16 @@ TIMED = WIDE.replace("frame", "time")
         (WIDE + '0,"1,234",2.5,3,4,5,6', "decimal mark"),
         (
             WIDE + "0,1,2,3,4,5,6\n1,1,2,3,4,5,6\n0,1,2,3,4,5,6",
-            "line 4: frame 0 comes again",
+            "line 4: frame 0 appears more than once",
         ),
         (WIDE + "0.5,1,2,3,4,5,6", "line 2: the frame number 0.5"),
         (WIDE.replace("c_", "d_"), r"no x and y for the joints \['c'\]"),
-        (WIDE.replace("c_x", "B.X"), "'B.X' comes twice"),
+        (WIDE.replace("c_x", "B.X"), "'B.X' appears twice"),
         (WIDE.replace("\n", ",c_z\n"), "joint 'c' has the channels 'xyz'"),
         ("x0,y0,x1,y1,x3,y3", "lacks joint 2"),
         (
             "frame,joint,x,y\n0,a,1,2\n0,b,1,2\n0,c,1,2\n0,a,3,4",
-            "line 5: joint 'a' comes twice",
+            "line 5: joint 'a' appears twice",
         ),
         ("joint,x,y\na,1,2", "no column 'frame'"),
         ("video," + WIDE + "a,0,1,2,3,4,5,6\nb,1,1,2,3,4,5,6", "several clips"),
@@ -345,7 +345,7 @@ TIMED = WIDE.replace("frame", "time")
         (WIDE.replace("\n", ",person\n") + "0,1,2,3,4,5,6", "line 2 has 7 cells"),
         (TIMED + "0,1,2,3,4,5,6\n1,1,2,3,4,5,6\n0.5,1,2,3,4,5,6", "line 4: the time"),
         (TIMED + "0,1,2,3,4,5,6\n0,9,2,3,4,5,6", "line 3: the time"),
-        (TIMED + "0,1,2,3,4,5,6\n,9,2,3,4,5,6", "line 3: it has no time"),
+        (TIMED + "0,1,2,3,4,5,6\n,9,2,3,4,5,6", "line 3: this row has no time"),
         (
             WIDE.replace("frame", "person") + "1,1,2,3,4,5,6\n2,1,2,3,4,5,6",
             "line 3: several",

@@ -135,7 +135,7 @@ def test_a_misspelt_joint_is_named(tmp_path):
     path = writers.long(tmp_path / "a", *crowd(1, 2, 17), COCO.joints)
     path.write_text(path.read_text().replace("1,0,left_wrist", "1,0,left_wirst"))
     with pytest.raises(
-        ReadError, match=r"line 28: 'left_wirst' is no joint.*'left_wrist'"
+        ReadError, match=r"line 28: 'left_wirst' is not a joint.*'left_wrist'"
     ):
         read(path, COCO)
 

@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from pyg_skeleton import Layout
+import pyg_skeleton.transforms as T
+from pyg_skeleton import Layout, SkeletonData
 from pyg_skeleton.models import CTRGCN, DGSTGCN, GSTN, NASTGCN, STGCN, STGCNPlusPlus
 from pyg_skeleton.nn import (
     GSTConv,
@@ -186,6 +187,12 @@ def test_function_transforms_and_second_derivatives():
     assert error(second, curvature(x.double())[1]) < 1e-5
 
 
+def on_flat_nodes(conv, x, layout):
+    graph = T.SkeletonGraph()(SkeletonData.from_dense(x.detach(), layout))
+    ids = {key: graph[key] for key in ("joint", "frame", "person")}
+    return conv(x.flatten(0, 2), graph.edge_index, **ids).unflatten(0, x.shape[:3])
+
+
 @pytest.mark.usefixtures("float64")
 @pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize("limit", [1, 3000, 20_000])
@@ -195,6 +202,8 @@ def test_tiles_of_any_size_match_the_formula(monkeypatch, kernel, limit, options
     x, graph = torch.randn(3, 5, 7, 4, requires_grad=True), AWKWARD.partition()
     conv = randomize(GSTConv(4, 8, 7, **kernel, **options))
     out, expected = conv(x, AWKWARD.edge_index), gst_loop(conv, x, AWKWARD)
+    assert_same_with_gradients(out, expected, [x, *conv.parameters()])
+    out, expected = on_flat_nodes(conv, x, AWKWARD), gst_loop(conv, x, AWKWARD)
     assert_same_with_gradients(out, expected, [x, *conv.parameters()])
     conv, weight = randomize(PartitionConv(4, 8, **kernel)), graph[2].requires_grad_()
     out, expected = conv(x, *graph), partition_loop(conv, x, *graph)
@@ -219,6 +228,7 @@ def test_no_tensor_has_all_pairs_of_all_frames(monkeypatch, kernel, per_clip):
     conv = GSTConv(4, 32, 40, per_clip=per_clip, **kernel)
     with Largest() as largest:
         conv(x.requires_grad_(), layout.edge_index).sum().backward()
+        on_flat_nodes(conv, x, layout).sum().backward()
     assert largest.size < 64 * conv.heads * 40**2 / 2
 
 

@@ -121,7 +121,7 @@ def test_bodies_that_point_another_way_are_refused(cli, trained, tmp_path):
     for command in "predict", "evaluate":
         output = cli(command, trained, data, status=1)
         assert "point along +y, and in training they pointed along -y" in output
-        assert "--axes x,-y would mend that; --force" in output
+        assert "--axes x,-y would fix that. Use --force" in output
         assert "warning" not in cli(command, trained, data, "--force")
     assert "100.00%" in cli("evaluate", trained, data, "--axes", "x,-y")
     assert "--axes x,-y would" in cli(

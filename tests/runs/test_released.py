@@ -108,7 +108,7 @@ def test_other_clips_resume_only_if_the_files_are_the_same(tmp_path):
     with pytest.raises(ValueError, match="clips or their labels differ"):
         train(data, run.path, resume=True)
     os.utime(path, (1e9, 1e9))  # As if a reader had been mended.
-    with pytest.warns(UserWarning, match="reads some of the run's clips"):
+    with pytest.warns(UserWarning, match="reads some of its clips"):
         assert train(data, run.path, resume=True).is_finished
 
 

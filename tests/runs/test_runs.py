@@ -103,6 +103,7 @@ def test_training_leaves_the_users_seed_alone(tmp_path):
 
 
 @on_cpu_only
+@pytest.mark.slow
 def test_a_run_stopped_in_any_write_resumes_exactly(tmp_path, monkeypatch):
     data = Splits(chain_clips([0, 1] * 4), chain_clips([0, 1]))
     recipe = replace(
@@ -167,6 +168,7 @@ def finish(process):
 
 
 @pytest.mark.parametrize("processes", [1, 2, 3])
+@pytest.mark.slow
 def test_a_killed_command_resumes_exactly(generated, tmp_path, processes):
     import psutil
 

@@ -69,6 +69,7 @@ def test_no_output_replaces_an_input(cli, trained, tmp_path, monkeypatch, argume
 @pytest.mark.parametrize(
     ("old", "new"), [(APART, replace(TINY, epochs=1)), (TINY, APART)]
 )
+@pytest.mark.slow
 def test_an_old_run_stays_until_the_new_one_is_whole(tmp_path, monkeypatch, old, new):
     data, rename, calls, failing = chain_data(), Path.replace, [], 0
 

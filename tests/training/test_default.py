@@ -94,6 +94,7 @@ def test_a_window_has_the_usual_duration(timed, tmp_path, window):
     )
 
 
+@pytest.mark.slow
 def test_onnx_counts_no_padding(timed):
     export = pytest.importorskip("pyg_skeleton.export")
     from pyg_skeleton.export.runtime import as_inputs, open_session

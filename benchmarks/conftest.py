@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from benchmarks import measure, results
+from pyg_skeleton.training import Optimization
 
 WARM_UP_SECONDS = 0.2
 SHORT_SECONDS = 0.1
@@ -39,7 +40,12 @@ def started(pytestconfig):
 
 
 @pytest.fixture(autouse=True)
-def _prepare(pytestconfig, started):
+def _prepare(request, pytestconfig, started):
+    case = getattr(request.node, "callspec", None)
+    if case and case.params.get("precision") == "bfloat16":
+        is_native = Optimization().uses_bfloat16(torch.device(case.params["device"]))
+        if not (is_native or pytestconfig.getoption("--tiny")):
+            pytest.skip("this device only emulates bfloat16")
     limit = pytestconfig.getoption("--seconds")
     if limit and time.perf_counter() > started + limit:
         pytest.skip("out of time")

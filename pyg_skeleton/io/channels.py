@@ -53,7 +53,7 @@ def keypoints(
     """
     x, confidence = split_channels(values, channels)
     axes = tuple(range(confidence.ndim - 1)) if is_whole else (-2, -1)
-    unscored = ~(confidence > 0).any(axes, keepdims=not is_whole)
+    unscored = ~(confidence > 0).any(axes, keepdims=True)
     if is_whole and unscored.any() and not unscored.all():
         unscored &= (np.nan_to_num(x) != 0).any((*axes, -1))
     return x, np.where(unscored | np.isnan(confidence), np.float32(1), confidence)

@@ -79,7 +79,8 @@ class Recording:
         rows = np.flatnonzero(confidence.any(1))
         rows = rows[at[rows].argsort(kind="stable")]
         at, x, confidence = at[rows], x[rows], confidence[rows]
-        check_shape(np.bincount(at).max(initial=0), len(numbers), layout.num_joints)
+        people = int(np.bincount(at).max(initial=0))
+        check_shape(people, len(numbers), layout.num_joints)
 
         own = [None if ids is None else ids[row] for row in rows.tolist()]
         if None in own or len(set(zip(at.tolist(), own, strict=True))) < len(own):

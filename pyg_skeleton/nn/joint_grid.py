@@ -166,6 +166,7 @@ class FlatJointGrid(JointGrid):
             # Frame numbers that no node uses go to a spare person 0.
             spare = person.new_zeros(self.num_graphs)
             self.person = spare.scatter(0, frame, person + 1)
+            self.num_people = int(self.person.max()) + 1
 
     def connect(self, edge_index: Tensor) -> None:
         self.source, self.target = cells = self.cell[edge_index]
@@ -182,14 +183,15 @@ class FlatJointGrid(JointGrid):
         if self.person is None:
             return scores, [query, key]
 
-        def sums(_: Tensor, query: Tensor, key: Tensor, person: Tensor) -> Tensor:
-            each = scores(query.transpose(0, 1), key.transpose(0, 1))
-            return scatter(each.to(counts.dtype), person[0], 0, len(counts))[None]
+        dtype = torch.promote_types(query.dtype, torch.float32)
+        ones = torch.ones_like(self.person, dtype=dtype)
+        counts = scatter(ones, self.person, 0, self.num_people).clamp(min=1)
 
-        ones = torch.ones_like(
-            self.person, dtype=torch.promote_types(query.dtype, torch.float32)
-        )
-        counts, person = scatter(ones, self.person).clamp(min=1), self.person[:, None]
+        def sums(_: Tensor, query: Tensor, key: Tensor, person: Tensor) -> Tensor:
+            each = scores(query.transpose(0, 1), key.transpose(0, 1)).to(dtype)
+            return scatter(each, person[0], 0, self.num_people).unsqueeze(0)
+
+        person = self.person.unsqueeze(1)
         frames = [own.transpose(0, 1) for own in (self.x, query, key, person)]
         total = in_tiles(sums, growth, frames, is_sum=True)[0]
         means = (total.movedim(0, -1) / counts).movedim(-1, 0).to(query.dtype)

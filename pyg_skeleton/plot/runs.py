@@ -93,7 +93,7 @@ def confusion(scores: Scores) -> Figure:
         va="center",
         rotation_mode="anchor",
     )
-    for true, taken in np.argwhere(counts) if is_counted else []:
+    for true, taken in np.argwhere(counts).tolist() if is_counted else []:
         color = "white" if shares[true, taken] > 0.55 else "black"
         axes.text(
             taken, true, counts[true, taken], color=color, ha="center", va="center"

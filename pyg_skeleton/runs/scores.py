@@ -143,7 +143,7 @@ class Scores:
             texts = arrays.keys() & {"names", "classes", "kind"}
             return cls(**arrays | {key: arrays[key].tolist() for key in texts})
 
-    def _clip(self, row: int) -> str:
+    def _clip(self, row: int | np.integer) -> str:
         return f"clip {row if self.names is None else self.names[row]}"
 
     def __len__(self) -> int:

@@ -130,7 +130,9 @@ class Optimization:
         )
         fits = weights.shape == counts.shape and weights.min() >= 0
         wanted = f"{len(classes)} numbers from zero up"
-        self._require("class_weights", fits and 0 < weights @ counts < math.inf, wanted)
+        self._require(
+            "class_weights", bool(fits and 0 < weights @ counts < math.inf), wanted
+        )
         return torch.tensor(weights / weights[y].mean(), dtype=torch.float32)
 
     def uses_bfloat16(self, device: torch.device) -> bool:

@@ -69,7 +69,8 @@ def kernels(function, *inputs):
 
     class Counter(TorchDispatchMode):
         def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
-            names.extend([operator.__name__] * (not operator.is_view))
+            is_view = operator.is_view or "_unsafe_view" in operator.__name__
+            names.extend([operator.__name__] * (not is_view))
             return operator(*args, **kwargs or {})
 
     with torch.no_grad():

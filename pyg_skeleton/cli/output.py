@@ -64,9 +64,10 @@ def print_events(metrics: Mapping[str, Any], data: str, split: str = "test") -> 
     rows = ([name, *counts.values()] for name, counts in metrics["per_class"].items())
     print_table(["Class", "Found", "Missed", "False"], rows)
     f1 = ", ".join(f"{metrics[f'f1@{k}']:.3f} at {k}%" for k in (10, 25, 50))
+    count = metrics["recordings"]
     say(
         f"{split.capitalize()} F1 by overlap: {f1}, on {metrics['events']:,} events in "
-        f"{metrics['recordings']:,} recordings; {data}"
+        f"{count:,} recording{'s' * (count != 1)}; {data}"
     )
     accuracy = percent(metrics["accuracy"])
     say(f"Frame accuracy: {accuracy}; edit score: {metrics['edit']:.3f}")

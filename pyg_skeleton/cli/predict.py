@@ -126,6 +126,7 @@ def predict(
             print(text, end="")
         else:
             write_whole(out, text.encode(errors="backslashreplace"))
+            output.say(f"Wrote {out}")
     if is_detector and found:
         is_piped = out is None and format not in (None, Format.table)
         with redirect_stdout(sys.stderr if is_piped else sys.stdout):

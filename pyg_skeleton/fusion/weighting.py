@@ -45,7 +45,7 @@ class Fusion:
         return {
             "validation": "fitted on validation scores",
             "test": "fitted on the test scores: optimistic",
-            None: "cross-fitted on the test scores: only reported",
+            None: "cross-fitted on the test scores, and not saved",
         }[self.fitted_on]
 
     def figures(self) -> dict[str, Any]:

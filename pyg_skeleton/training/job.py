@@ -207,7 +207,7 @@ def _suited(recipe: Recipe, data: RunData, is_new: bool) -> Recipe:
     if isinstance(train, Recordings):
         events = {name: sum(map(len, own.labels)) for name, own in data.splits.items()}
         counts = ", ".join(f"{count:,} {name}" for name, count in events.items())
-        data.notes.append(f"These are recordings, and their events number {counts}")
+        data.notes.append(f"Those counts are of recordings. Their events: {counts}")
         return recipe.changed(epochs=recipe.epochs or epochs_for(train))
     if recipe.as_published and not is_public(train):
         recipe = adapted(recipe, train.sample(1)[0].x.size(-1))

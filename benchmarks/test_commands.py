@@ -20,8 +20,8 @@ COMMANDS = {
         "1,200 clips": "train many --epochs 1 --out out --overwrite",
     },
     "`evaluate`": {
-        "90 clips": "evaluate run few --split all",
-        "1,200 clips": "evaluate run many --split all",
+        "30 clips": "evaluate run few",
+        "600 clips": "evaluate run many",
     },
     "`predict`": {
         "One clip": "predict run clip.npy",

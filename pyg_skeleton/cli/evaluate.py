@@ -24,7 +24,11 @@ def evaluate(
     protocol: options.Protocol = None,
     skip_bad: options.SkipBad = False,
     split: Annotated[
-        str, Option(help="The clips to score: test, validation, train or all.")
+        str,
+        Option(
+            help="The clips to score: test, validation or train. For your own data, "
+            "it can also be all."
+        ),
     ] = "test",
     samplings: Annotated[
         int,

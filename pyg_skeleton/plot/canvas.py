@@ -1,11 +1,14 @@
 """What all pictures share."""
 
+from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import matplotlib
-from matplotlib.animation import FuncAnimation
+from matplotlib.animation import AbstractMovieWriter, FuncAnimation
 from matplotlib.figure import Figure
+from PIL import Image
 
 from pyg_skeleton._utils.files import PathArg, write_whole
 from pyg_skeleton._utils.terminal import printable
@@ -50,5 +53,26 @@ def save(picture: Figure | FuncAnimation, path: PathArg) -> None:
         if isinstance(picture, Figure):
             picture.savefig(draft, bbox_inches="tight")
         else:
-            picture.save(draft, "pillow")
+            timer: Any = picture.event_source
+            picture.save(draft, _GifWriter(1000 / timer.interval))
         write_whole(path, draft.read_bytes())
+
+
+class _GifWriter(AbstractMovieWriter):
+    """matplotlib's own spends most of its time on choosing each frame's colours."""
+
+    def setup(self, fig: Figure, outfile: Any, dpi: float | None = None) -> None:
+        super().setup(fig, outfile, dpi)
+        self.frames: list[Image.Image] = []
+
+    def grab_frame(self, **_: Any) -> None:
+        self.fig.savefig(pixels := BytesIO(), format="rgba", dpi=self.dpi)
+        frame = Image.frombytes("RGBA", self.frame_size, pixels.getvalue())
+        self.frames.append(
+            frame.convert("RGB").quantize(256, Image.Quantize.FASTOCTREE)
+        )
+
+    def finish(self) -> None:
+        first, *rest = self.frames
+        options = {"save_all": True, "append_images": rest, "loop": 0}
+        first.save(self.outfile, "GIF", duration=int(1000 / self.fps), **options)

@@ -49,7 +49,7 @@ def animation(
     lines, joints = view.draw(axes, frames[0])
     view.frame_axes(axes, frames)
     add_side_legend(figure, clip.layout)
-    title = axes.set_title("frame")
+    title = axes.set_title("frame", y=1)  # Or each frame would search for its place.
     figure.draw_without_rendering()
     figure.set_layout_engine(None)  # Laid out once, so that nothing jumps.
 

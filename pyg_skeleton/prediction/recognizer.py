@@ -192,14 +192,14 @@ class Recognizer(TrainedModel):
         return torch.stack(parts).sum(0) / sum(weights)
 
     @torch.inference_mode()
-    def _prepared(
-        self, clip: SkeletonData, is_window: bool
-    ) -> list[SkeletonData] | None:
-        """Each member's input, unless any has nobody in it."""
-        if not (clip := self.admit(clip)).num_people:
-            return None
-        inputs = [member.prepare(clip, is_window) for member in self.members]
-        return inputs if all(own.num_people for own in inputs) else None
+    def _prepared(self, clips: list[SkeletonData], windows: bool) -> list[tuple | None]:
+        """For each clip, each member's input, unless any has nobody in it."""
+        seen = [clip for clip in clips if clip.num_people]
+        each = zip(
+            *(own.prepare_all(seen, windows) for own in self.members), strict=True
+        )
+        rows = (row if all(own.num_people for own in row) else None for row in each)
+        return [next(rows) if clip.num_people else None for clip in clips]
 
     def _rows(self, clips: Any, each: Callable[..., Iterator[Any]]) -> list[Tensor]:
         if isinstance(clips, SkeletonData):
@@ -221,20 +221,19 @@ class Recognizer(TrainedModel):
         windows: bool = False,
     ) -> Iterator[Tensor | None]:
         """``run`` takes each member's batch, and gives a row for each clip."""
-        for batch in self._batches(clips, warn, windows):
+        for raw in self._batches(clips, warn):
+            batch = self._prepared(raw, windows)
             own = zip(*filter(None, batch), strict=True)
             inputs = [(*dense_batch(part), len(part)) for part in own]
             rows: Iterator[Tensor] = iter(run(inputs) if inputs else [])
             yield from (None if clip is None else next(rows) for clip in batch)
 
-    def _batches(
-        self, clips: Iterable[SkeletonData], warn: bool, windows: bool
-    ) -> Iterator[list]:
+    def _batches(self, clips: Iterable[SkeletonData], warn: bool) -> Iterator[list]:
         batch, nodes = [], 0
         for clip in clips:
             if warn:
                 self._warn(clip, clip.get("name", "a clip"))
-            batch.append(self._prepared(clip, windows))
+            batch.append(self.admit(clip))
             nodes += clip.num_nodes
             if len(batch) == BATCH_SIZE or nodes > BATCH_NODES:
                 yield batch

@@ -1,7 +1,6 @@
 """One network of a model, with its preprocessing."""
 
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
@@ -17,7 +16,7 @@ from pyg_skeleton.transforms import FitLength, MainPeople, SkeletonTransform
 from pyg_skeleton.transforms.base import Chain
 from pyg_skeleton.transforms.describe import build_step, describe_step
 from pyg_skeleton.transforms.duration import Duration
-from pyg_skeleton.transforms.running import Dense, through
+from pyg_skeleton.transforms.running import Dense, through, through_all
 
 
 @dataclass(frozen=True)
@@ -30,14 +29,23 @@ class Member:
     weight: float = 1.0
     duration: Duration | None = None
 
-    def prepare(self, clip: SkeletonData, is_window: bool = False) -> SkeletonData:
-        if is_window:
-            return copy(clip).set_dense(*self.prepare_window(Dense.of(clip)))
+    def prepare(self, clip: SkeletonData) -> SkeletonData:
         return Chain(self.steps, self.duration)(clip)
 
+    def prepare_all(
+        self, clips: list[SkeletonData], are_windows: bool
+    ) -> list[SkeletonData]:
+        """Windows have one length, so they are transformed together."""
+        if not (are_windows and clips):
+            return list(map(self.prepare, clips))
+        outs = through_all(self.steps, list(map(Dense.of, clips)))
+        return [SkeletonData().set_dense(*self._as_usual(out)) for out in outs]
+
     def prepare_window(self, window: Dense) -> Dense:
+        return self._as_usual(through(self.steps, window))
+
+    def _as_usual(self, out: Dense) -> Dense:
         """A window's length says nothing of the action's, so it counts as the usual."""
-        out = through(self.steps, window)
         return out._replace(x=F.pad(out.x, [0, 1])) if self.duration else out
 
     @cached_property

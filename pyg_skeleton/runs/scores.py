@@ -48,11 +48,11 @@ class Scores:
                     f"{'labels' if key == 'y' else key}"
                 )
         if len(bad := np.flatnonzero(~np.isfinite(self.values).all(1))):
-            raise ValueError(f"The scores of {self._clip(bad[0])} are not finite")
+            raise ValueError(f"The scores of {self._clip(int(bad[0]))} are not finite")
         y = np.zeros(0) if self.y is None else self.y
         if len(bad := np.flatnonzero((y < 0) | (y >= classes))):
             raise ValueError(
-                f"The label of {self._clip(bad[0])} is {y[bad[0]]}, and the classes "
+                f"The label of {self._clip(int(bad[0]))} is {y[bad[0]]}, and the classes "
                 f"are 0 to {classes - 1}"
             )
 
@@ -143,7 +143,7 @@ class Scores:
             texts = arrays.keys() & {"names", "classes", "kind"}
             return cls(**arrays | {key: arrays[key].tolist() for key in texts})
 
-    def _clip(self, row: int | np.integer) -> str:
+    def _clip(self, row: int) -> str:
         return f"clip {row if self.names is None else self.names[row]}"
 
     def __len__(self) -> int:

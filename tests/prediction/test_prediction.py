@@ -164,7 +164,8 @@ def test_one_bad_file_loses_no_other(cli, model, recognizer, tmp_path):
     errors = cli(
         "predict", model, folder, tmp_path / "gone.csv", "--out", out, status=1
     )
-    broken, other_layout, deep, gone = errors.splitlines()
+    written, broken, other_layout, deep, gone = errors.splitlines()
+    assert written.startswith("Wrote ")
     assert "2 broken.json" in broken
     assert all(text in other_layout for text in ("4 h36m.json", "h36m17", "coco17"))
     assert all(text in deep for text in ("5 deep.csv", "2D", "3D"))

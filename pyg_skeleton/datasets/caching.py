@@ -17,6 +17,7 @@ from torch.utils.data import DataLoader
 
 from pyg_skeleton._utils.files import PathArg, ReadError
 from pyg_skeleton._utils.terminal import progress_bar
+from pyg_skeleton._utils.workers import worker_options
 from pyg_skeleton.datasets.raw import RawFile, RawReader
 from pyg_skeleton.datasets.store import FORMAT_VERSION, ClipStore, NamedArrays
 from pyg_skeleton.io.clip import Arrays
@@ -104,9 +105,9 @@ class Preparation:
         tasks = DataLoader(
             _ParsedFiles(list(files.values()), parse),
             batch_size=FILES_PER_TASK,
-            num_workers=workers if workers > 1 else 0,
             collate_fn=list,
             generator=torch.Generator(),
+            **worker_options(workers if workers > 1 else 0),
         )
         results = (result for task in tasks for result in task)
         with progress_bar(self.log) as bar:

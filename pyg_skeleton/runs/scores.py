@@ -51,8 +51,9 @@ class Scores:
             raise ValueError(f"The scores of {self._clip(int(bad[0]))} are not finite")
         y = np.zeros(0) if self.y is None else self.y
         if len(bad := np.flatnonzero((y < 0) | (y >= classes))):
+            row = int(bad[0])
             raise ValueError(
-                f"The label of {self._clip(int(bad[0]))} is {y[bad[0]]}, and the classes "
+                f"The label of {self._clip(row)} is {y[row]}, and the classes "
                 f"are 0 to {classes - 1}"
             )
 

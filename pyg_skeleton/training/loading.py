@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from pyg_skeleton._utils.registry import is_built_in
+from pyg_skeleton._utils.workers import worker_options
 from pyg_skeleton.data import ClipShape, SkeletonData
 from pyg_skeleton.datasets import SkeletonDataset
 from pyg_skeleton.datasets.selection import Selection
@@ -88,9 +89,9 @@ def load(
         split.batches or _Batches(split, repeats),
         batch_size=None,
         sampler=tasks,
-        num_workers=num_workers,
         pin_memory=is_cuda,
         generator=torch.Generator(),  # Or it would draw from dropout's.
+        **worker_options(num_workers),
     )
     for inputs in loader:
         yield Inputs(*(tensor.to(device, non_blocking=is_cuda) for tensor in inputs))

@@ -240,3 +240,13 @@ def test_an_open_data_set_outlives_its_store(raw):
     write_clip(raw, NAMES[0], speed=1)
     NTU(raw)
     assert dataset[0].x.equal(expected)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+def test_a_script_needs_no_main_guard(generated, tmp_path):
+    (script := tmp_path / "script.py").write_text(
+        "from pyg_skeleton.datasets import NTU\n"
+        f"print(len(NTU({str(generated)!r}, num_workers=2)))\n"
+    )
+    done = subprocess.run([sys.executable, script], capture_output=True, timeout=120)
+    assert done.stdout.split() == [b"120"]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any, Self
 
 import torch
@@ -116,7 +116,6 @@ class Convolution(Affine):
         self.stride, self.dilation = (layer.stride, layer.dilation) if layer else (1, 1)
         self.shift = self.shift if bias is None else _wide(bias.detach())
         self.tensors = cache(self._tensors)  # For good, as CUDA graphs refer to them.
-        self.spectral = lru_cache(2)(self._spectral)
 
     @classmethod
     def of(cls, layer: Any) -> Self:
@@ -139,7 +138,7 @@ class Convolution(Affine):
                 lambda x: convolve(x, weight, bias, self.stride, self.dilation), shape
             )
         if self.dilation == 1 and spectral_pays(grid, weight, self.stride, True):
-            spectral = self.spectral(*grid.shape[1:3], x.dtype)
+            spectral = self._spectral(weight, *grid.shape[:3])
             return self._unfused(lambda x: spectral(x).add_(bias), shape)
         conv, slope = (
             PackedConv(weight, grid.shape, self.stride, self.dilation),
@@ -164,10 +163,9 @@ class Convolution(Affine):
             raise ValueError("The network has weights that are NaN or infinite")
         return weight.to(dtype), bias.to(dtype)
 
-    def _spectral(self, frames: int, joints: int, dtype: torch.dtype) -> Plan:
+    def _spectral(self, weight: Tensor, people: int, frames: int, joints: int) -> Plan:
         def pack(spectrum: Tensor, groups: int) -> PackedConv:
-            shape = 1, 4, joints, groups * spectrum.size(-1)
+            shape = 1, people, joints, groups * spectrum.size(-1)
             return PackedConv(spectrum, shape, groups=groups)
 
-        weight, _ = self.tensors(joints, dtype)
         return spectral_function(weight, frames, self.stride, pack)

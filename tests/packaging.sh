@@ -10,8 +10,7 @@ export PYG_SKELETON_CACHE=$work/cache
 git clone --quiet "$root" source
 "$root/.venv/bin/pip" wheel --quiet --no-deps --wheel-dir dist ./source
 
-# The newest Python. The tests stay on .python-version, since ONNX Runtime lags behind.
-PYENV_VERSION=3.15 python3.15 -m venv env
+"$root/.venv/bin/python" -m venv env
 
 for source in "$work"/dist/*.whl "git+file://$work/source"; do
   echo "== $source"

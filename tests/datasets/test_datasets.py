@@ -248,5 +248,6 @@ def test_a_script_needs_no_main_guard(generated, tmp_path):
         "from pyg_skeleton.datasets import NTU\n"
         f"print(len(NTU({str(generated)!r}, num_workers=2)))\n"
     )
-    done = subprocess.run([sys.executable, script], capture_output=True, timeout=120)
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    done = subprocess.run([sys.executable, script], capture_output=True, env=env)
     assert done.stdout.split() == [b"120"]

@@ -60,7 +60,7 @@ class Stretch(Module):
 
 def gather_stretches(root: fx.GraphModule) -> None:
     """Puts each longest run of operators with one result into a :class:`Stretch`."""
-    node = next(reversed(root.graph.nodes))
+    node = root.graph.output_node()
     while node.op != "root":
         run: list[fx.Node] = []
         while node.meta.get("is_operator") and (not run or set(node.users) <= set(run)):

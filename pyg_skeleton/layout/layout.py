@@ -10,6 +10,7 @@ import networkx as nx
 import torch
 from torch import Tensor
 
+from pyg_skeleton._utils.files import reading
 from pyg_skeleton.layout.names import joint_key
 from pyg_skeleton.layout.partition import Strategy, partition
 from pyg_skeleton.layout.validate import validated
@@ -76,8 +77,7 @@ class Layout:
     @classmethod
     def from_json(cls, path: str | PathLike[str]) -> Self:
         """Reads a JSON object whose keys are the constructor's arguments."""
-        path = Path(path)
-        try:
+        with reading(path := Path(path)):
             if path.stat().st_size > MAX_FILE_BYTES:
                 raise ValueError(f"a layout file is limited to {MAX_FILE_BYTES} bytes")
             content = json.loads(path.read_bytes())
@@ -91,10 +91,6 @@ class Layout:
             if absent := [k for k in known if known[k] is MISSING and k not in given]:
                 raise ValueError(f"missing keys {absent}")
             return cls(**given)
-        except RecursionError:
-            raise ValueError(f"{path}: it is nested too deeply") from None
-        except ValueError as error:
-            raise ValueError(f"{path}: {error}") from None
 
     @classmethod
     def from_networkx(cls, graph: nx.Graph, **kwargs: Any) -> Self:

@@ -200,7 +200,8 @@ class GSTConv(KernelConv):
         growth = self.heads * kernel.rows * max(1, self.key_channels / self.in_channels)
 
         maps = MAPS * self.heads * kernel.num_pairs / value.shape[2:].numel()
-        scores, inputs = grid.scorer(kernel.scores, query, key, max(growth, maps))
+        with_maps = max(growth, maps)
+        scores, inputs = grid.scorer(kernel.scores, query, key, with_maps)
 
         def weights(*given: Any) -> Tensor:
             return self.attention(scores(*given[:-3]), *given[-3:])
@@ -213,8 +214,8 @@ class GSTConv(KernelConv):
 
         if grid.has_map_by_frame and not return_attention_weights:
             # A frame's weights serve that frame alone, so they need never all exist.
-            frames, growth = [value, *inputs], max(growth, maps)
-            out = in_tiles(attend, growth, frames, kernel.matrices, then=self.lin_out)
+            frames, matrices = [value, *inputs], kernel.matrices
+            out = in_tiles(attend, with_maps, frames, matrices, then=self.lin_out)
             return grid.restore(out)
         alpha = weights(*inputs, *kernel.matrices)
         out = grid.restore(in_tiles(gather, growth, [value], [alpha]))

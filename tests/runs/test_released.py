@@ -45,7 +45,7 @@ def test_a_model_counts_all_people_and_joints_and_checks_nothing(tmp_path, recwa
             own.predict(clips), EXPECTED["probabilities"], atol=1e-5
         )
         own.predict(actors.clip(-arrays[0][..., :2]))
-    assert not [own for own in recwarn if issubclass(own.category, UserWarning)]
+    assert not [own for own in recwarn if "typing._eval_type" not in str(own.message)]
 
 
 @pytest.mark.parametrize("name", ["gstn", "stgcn", "nastgcn", "stgcn++"])

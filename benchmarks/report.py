@@ -4,6 +4,7 @@ python -m benchmarks.report benchmarks/results docs/benchmarks.md
 """
 
 import sys
+from operator import itemgetter
 from pathlib import Path
 
 from benchmarks.results import races, read_all
@@ -41,21 +42,27 @@ def with_spread(entry):
     return f"{ms(entry)} ±{(entry['q3'] - entry['q1']) / 2 / entry['time']:.0%}"
 
 
+def best_rates(results):
+    """By precision. Each run measures the device anew, and a busy machine reads low."""
+    entries = (own["extra_info"] for own in results["benchmarks"])
+    rated = sorted((own for own in entries if "flops" in own), key=itemgetter("flops"))
+    return {own["case"]["precision"]: own for own in rated}
+
+
 def summary(results):
-    entries = [own["extra_info"] for own in results["benchmarks"]]
-    versions = " and ".join(sorted({entry["torch"] for entry in entries}))
-    rates = {own["case"]["precision"]: own for own in entries if "flops" in own}
-    lines = [f"Measured with torch {versions}."] + [
+    versions = sorted({own["extra_info"]["torch"] for own in results["benchmarks"]})
+    lines = [f"Measured with torch {' and '.join(versions)}."] + [
         f"In {precision} it multiplies at {rate['flops'] / 1e9:,.0f} GFLOP/s at best, "
         f"and copies {rate['bandwidth'] / 1e9:,.0f} GB/s."
-        for precision, rate in rates.items()
+        for precision, rate in best_rates(results).items()
     ]
     return "\n".join(lines)
 
 
 def networks(results, work):
-    rows = []
+    rows, rates = [], best_rates(results)
     for case, group in races(results, "network"):
+        rate = rates[case["precision"]]["flops"]
         theirs = {name: entry for name, entry in group.items() if "floor" not in entry}
         best = min(theirs, key=lambda name: theirs[name]["time"])
         # ONNX Runtime's memory is not torch's, so it is not seen.
@@ -69,7 +76,7 @@ def networks(results, work):
                 f"{with_spread(theirs[best])} ({case['baseline']}, {best})",
                 with_spread(ours),
                 f"**{theirs[best]['time'] / ours['time']:.2f}x**",
-                f"{ours['time'] / ours['floor']:.1f}",
+                f"{ours['time'] * rate / (ours['floor'] * ours['flops']):.1f}",
                 f"{mb(ours)} / {mb(leanest)}",
             ]
             for workload, ours in group.items()
